@@ -1,0 +1,1 @@
+"""Flags to incidents, and incidents to people."""

@@ -1,0 +1,121 @@
+"""Flags, environment variables and the config file, all read into the same typed settings."""
+
+import os
+import tomllib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import click
+import msgspec
+from msgspec import inspect as types
+
+from streammahal.errors import SettingsError, did_you_mean
+from streammahal.settings import Settings
+from streammahal.stream.settings import ModelSettings
+
+# Every group, so that one config file serves all commands.
+GROUPS: tuple[type[Settings], ...] = (ModelSettings,)
+
+Group = TypeVar("Group", bound=Settings)
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class _Field(NamedTuple):
+    name: str
+    kind: types.Type
+    default: Any
+    description: str
+    metavar: str | None
+    secret: bool
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.name.replace("_", "-")
+
+    @property
+    def variable(self) -> str:
+        return f"STREAMMAHAL_{self.name.upper()}"
+
+
+def options(*groups: type[Settings]) -> Callable[[Command], Command]:
+    """Give a command `--config` and a flag for each field. It takes them as `**flags`, for `load`."""
+
+    def decorate(command: Command) -> Command:
+        for field in reversed([field for group in groups for field in _fields(group) if not field.secret]):
+            command = _option(field)(command)
+        about = "Settings in TOML. Flags beat STREAMMAHAL_* variables, which beat this file."
+        return click.option("--config", metavar="FILE", envvar="STREAMMAHAL_CONFIG", help=about)(command)
+
+    return decorate
+
+
+def load(group: type[Group], flags: dict[str, Any]) -> Group:
+    """One group's settings: flags beat environment variables, which beat the config file."""
+    config = _read_config(Path(flags["config"])) if flags.get("config") else {}
+    values = {}
+    for field in _fields(group):
+        flagged = flags.get(field.name)
+        if flagged not in (None, ()):
+            value, place = ",".join(flagged) if isinstance(flagged, tuple) else flagged, field.flag
+        elif os.environ.get(field.variable):
+            value, place = os.environ[field.variable], field.variable
+        elif field.name in config:
+            value, place = config[field.name], f"{flags['config']}: {field.name}"
+        else:
+            continue
+        wanted = next(each.type for each in msgspec.structs.fields(group) if each.name == field.name)
+        try:
+            values[field.name] = msgspec.convert(_split(value, field.kind), wanted, strict=False)
+        except ValueError as error:
+            shown = "" if field.secret else f" = {value!r}"
+            raise SettingsError(f"{place}{shown}: {error}") from None
+    return group(**values)
+
+
+def _fields(group: type[Settings]) -> Iterator[_Field]:
+    struct = types.type_info(group)
+    assert isinstance(struct, types.StructType)
+    for field in struct.fields:
+        annotated = field.type.types[0] if isinstance(field.type, types.UnionType) else field.type
+        assert isinstance(annotated, types.Metadata), f"{field.name} lacks about()"
+        description = (annotated.extra_json_schema or {})["description"]
+        yield _Field(field.name, annotated.type, field.default, description, **(annotated.extra or {}))
+
+
+def _option(field: _Field) -> Callable[[Command], Command]:
+    shown = field.default not in (None, False, (), msgspec.NODEFAULT)
+    about = f"{field.description} [{field.default}]" if shown else field.description
+    if isinstance(field.kind, types.BoolType):
+        return click.option(f"{field.flag}/--no-{field.flag[2:]}", default=None, help=about)
+    if isinstance(field.kind, types.LiteralType):
+        choice = click.Choice([str(value) for value in field.kind.values], case_sensitive=False)
+        return click.option(field.flag, type=choice, help=about)
+    metavar = field.metavar or ("N" if isinstance(field.kind, types.IntType | types.FloatType) else "TEXT")
+    several = isinstance(field.kind, types.CollectionType | types.DictType)
+    return click.option(field.flag, metavar=metavar, multiple=several, help=about)
+
+
+def _split(value: Any, kind: types.Type) -> Any:
+    """Lists are typed as `a,b`, and tables as `a=1,b=2`."""
+    if not isinstance(value, str) or not isinstance(kind, types.CollectionType | types.DictType):
+        return value
+    items = [item.strip() for item in value.split(",") if item.strip()]
+    if isinstance(kind, types.CollectionType):
+        return items
+    if not all("=" in item for item in items):
+        raise ValueError("expected NAME=VALUE pairs")
+    return {name.strip(): setting.strip() for name, setting in (item.rsplit("=", 1) for item in items)}
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(path.read_text("utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise SettingsError(f"{path} is not TOML in UTF-8: {error}") from None
+    config = {name.strip().lower().replace("-", "_"): value for name, value in table.items()}
+    known = [field.name for group in GROUPS for field in _fields(group)]
+    for name in config:
+        if name not in known:
+            raise SettingsError(f"{path}: no setting {name!r}.{did_you_mean(name, known)}")
+    return config

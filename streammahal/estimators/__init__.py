@@ -1,0 +1,1 @@
+"""The public classes: features by name, keys, saving."""

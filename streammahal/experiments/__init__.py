@@ -1,0 +1,1 @@
+"""Evaluation on labelled and simulated streams."""

@@ -1,0 +1,1 @@
+"""Bytes and files to column batches; bad records are set aside."""

@@ -1,0 +1,1 @@
+"""The one consumer loop, and what it carries from a source to its sinks."""

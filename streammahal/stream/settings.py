@@ -1,0 +1,35 @@
+"""Settings of the detector that a command runs."""
+
+from typing import Annotated, Literal
+
+from streammahal.settings import Settings, about
+
+
+class ModelSettings(Settings):
+    """Detector"""
+
+    # None means "not given": a stored model then keeps its own value.
+    alpha: Annotated[float, about("Share of normal records to flag. [0.001]", gt=0, lt=1)] | None = None
+    metric: (
+        Annotated[Literal["mahalanobis", "standardized", "euclidean"], about("The distance. [mahalanobis]")]
+        | None
+    ) = None
+    textbook: Annotated[bool, about("No forgetting, no robustness, plain chi-square.")] | None = None
+    halflife: Annotated[float, about("Rows after which a row has half its weight.", gt=0)] | None = None
+    warmup: Annotated[int, about("Rows to learn before the first verdict.", ge=0)] | None = None
+    relearn_after: (
+        Annotated[int, about("Flagged rows after which a lasting change is the new normal.", ge=1)] | None
+    ) = None
+    freeze_after: Annotated[int, about("Stop learning after this many rows a model.", ge=0)] | None = None
+    resolution: (
+        Annotated[dict[str, float], about("A feature's smallest step that matters.", metavar="NAME=STEP,...")]
+        | None
+    ) = None
+    direction: (
+        Annotated[
+            dict[str, Literal["up", "down"]],
+            about("Features where only a rise, or a fall, matters.", metavar="NAME=up|down,..."),
+        ]
+        | None
+    ) = None
+    max_keys: Annotated[int, about("Most models to keep. [100000]", ge=1)] | None = None
