@@ -73,7 +73,9 @@ class State:
         shapes = {label: (array.dtype.str, array.shape) for label, array in self.arrays.items()}
         header = msgspec.json.encode({"meta": self.meta, "arrays": shapes})
         body: list[bytes | memoryview] = [_LENGTH.pack(len(header)), header]
-        body += [np.ascontiguousarray(array).reshape(-1).view(np.uint8).data for array in self.arrays.values()]
+        body += [
+            np.ascontiguousarray(array).reshape(-1).view(np.uint8).data for array in self.arrays.values()
+        ]
         checksum = 0
         for piece in body:
             checksum = zlib.crc32(piece, checksum)

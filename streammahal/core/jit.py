@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -14,7 +15,8 @@ from numba.core.caching import FunctionCache
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fast-math: NaN marks a missing value, and results must not depend on how a loop was unrolled.
-_OPTIONS = {"nogil": True, "error_model": "numpy"}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INNER = {"_nrt": False, "no_cpython_wrapper": True}
 
 
 @cache
@@ -22,11 +24,22 @@ def _digest(folder: Path) -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))).hexdigest()
 
 
+@cache
+def _announce_compiling() -> None:
+    logging.getLogger("streammahal").info("Compiling for this machine; later starts skip this.")
+
+
 class _FolderCache(FunctionCache):  # type: ignore[misc]
     """Numba notices changes to an entry point's own file only, not to the files of its steps."""
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         return super()._index_key(signature, codegen), _digest(Path(inspect.getfile(self._py_func)).parent)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        compiled = super().load_overload(signature, context)
+        if compiled is None:
+            _announce_compiling()
+        return compiled
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):  # a full disk costs the next start its compile time, no more
@@ -41,7 +54,26 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+def unchecked(function: Function, *arguments: Any) -> Callable[[], Function]:
+    """An entry point that allocates nothing, compiled on demand for one signature.
+
+    Its arguments are not checked, which halves the cost of a call: the caller answers for their types.
+    """
+
+    @cache
+    def compiled() -> Function:
+        dispatcher: Any = kernel(function)
+        dispatcher.targetoptions["_nrt"] = False
+        return cast(Function, dispatcher.compile(arguments))
+
+    return compiled
+
+
 def step(function: Function) -> Function:
     """A part of a kernel that allocates nothing, merged into its callers."""
-    options = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+    return cast(Function, numba.njit(**_OPTIONS, **_INNER, forceinline=True)(function))
+
+
+def routine(function: Function) -> Function:
+    """A step that is large or rare, so it is called, not merged: that keeps compiling quick."""
+    return cast(Function, numba.njit(**_OPTIONS, **_INNER)(function))

@@ -1,0 +1,144 @@
+"""Named fields over one flat run of floats, the same from compiled code and from NumPy.
+
+A block is declared as a class with `float`, `Vector` and `Matrix` annotations, in that order. A vector
+has `width` floats and a matrix `width` rows of them. Compiled code then reads `model.rows` and
+`model.mean[j]` with no reference counts, and a call from Python passes one array, not twenty.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import infer_getattr, intrinsic, models, register_model
+
+from streammahal.arrays import Floats
+from streammahal.core.lanes import LANES
+
+
+class Vector(Protocol):
+    def __getitem__(self, index: int) -> float: ...
+    def __setitem__(self, index: int, value: float) -> None: ...
+
+
+class Matrix(Vector, Protocol):
+    """Entry (i, j) is at i * width + j."""
+
+
+class Block:
+    width: int
+    """Floats in a vector: `size` rounded up to whole lanes. The padding stays zero."""
+    size: int
+    """Features in use."""
+
+    @classmethod
+    @cache
+    def offsets(cls) -> dict[str, tuple[int, int, int]]:
+        """Each field's start, as a + b * width + c * width^2."""
+        fields = cls.__annotations__
+        scalars = sum(kind is float for kind in fields.values())
+        header, vectors, matrices, offsets = padded(scalars), 0, 0, {}
+        for index, (name, kind) in enumerate(fields.items()):
+            offsets[name] = (index, 0, 0) if kind is float else (header, vectors, matrices)
+            vectors += kind is Vector
+            matrices += kind is Matrix
+        return offsets | {"": (header, vectors, matrices)}
+
+    @classmethod
+    @cache
+    def dtype(cls, width: int) -> np.dtype[np.void]:
+        *starts, end = (8 * (a + b * width + c * width**2) for a, b, c in cls.offsets().values())
+        shapes = {float: (), Vector: (width,), Matrix: (width, width)}
+        formats = [("<f8", shapes[kind]) for kind in cls.__annotations__.values()]
+        names = list(cls.__annotations__)
+        return np.dtype({"names": names, "formats": formats, "offsets": starts, "itemsize": end})
+
+    @classmethod
+    def zeros(cls, count: int, width: int) -> Floats:
+        """`count` blocks, one a row, each on its own cache lines."""
+        length = cls.dtype(width).itemsize // 8
+        return cls.aligned(count * length).reshape(count, length)
+
+    @staticmethod
+    def aligned(length: int) -> Floats:
+        memory = np.zeros(length + LANES)
+        skip = -memory.__array_interface__["data"][0] % 64 // 8
+        return memory[skip : skip + length]
+
+    @classmethod
+    def fields(cls, blocks: Floats, width: int) -> Any:
+        """A structured view of the rows of `blocks`."""
+        return blocks.view(cls.dtype(width))[:, 0]
+
+
+def padded(size: int) -> int:
+    return max(1, -(-size // LANES)) * LANES
+
+
+B = TypeVar("B", bound=Block)
+_POINTER = types.CPointer(types.float64)
+
+
+class _BlockType(types.Type):  # type: ignore[misc]
+    def __init__(self, block: type[Block]) -> None:
+        self.block = block
+        super().__init__(block.__name__)
+
+
+_MEMBERS = [("start", _POINTER), ("width", types.intp), ("size", types.intp)]
+register_model(_BlockType)(lambda manager, kind: models.StructModel(manager, kind, _MEMBERS))
+
+
+def viewer(block: type[B]) -> Callable[[Vector, int, int], B]:
+    """A compiled function from (pointer, width, size) to the block that starts there."""
+    kind = _BlockType(block)
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        view = cgutils.create_struct_proxy(kind)(context, builder)
+        view.start, view.width, view.size = arguments
+        return view._getvalue()
+
+    view: Callable[[Vector, int, int], B] = intrinsic(
+        lambda _, pointer, width, size: (kind(_POINTER, types.intp, types.intp), generate)
+    )
+    return view
+
+
+@infer_getattr
+class _Fields(AttributeTemplate):  # type: ignore[misc]
+    key = _BlockType
+
+    def generic_resolve(self, kind: _BlockType, name: str) -> Any:
+        if name in ("width", "size"):
+            return types.intp
+        return types.float64 if kind.block.__annotations__[name] is float else _POINTER
+
+
+def _field_address(builder: Any, kind: _BlockType, view: Any, name: str) -> Any:
+    a, b, c = (view.width.type(term) for term in kind.block.offsets()[name])
+    return builder.gep(
+        view.start, [builder.add(a, builder.mul(view.width, builder.add(b, builder.mul(view.width, c))))]
+    )
+
+
+def _get(context: Any, builder: Any, kind: _BlockType, value: Any, name: str) -> Any:
+    view = cgutils.create_struct_proxy(kind)(context, builder, value=value)
+    if name in ("width", "size"):
+        return getattr(view, name)
+    address = _field_address(builder, kind, view, name)
+    return builder.load(address) if kind.block.__annotations__[name] is float else address
+
+
+def _set(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
+    kind, given = signature.args
+    view = cgutils.create_struct_proxy(kind)(context, builder, value=arguments[0])
+    number = context.cast(builder, arguments[1], given, types.float64)
+    builder.store(number, _field_address(builder, kind, view, name))
+
+
+lower_getattr_generic(_BlockType)(_get)
+lower_setattr_generic(_BlockType)(_set)

@@ -1,0 +1,177 @@
+"""Eight floats at a time, for compiled code.
+
+Numba's loop vectoriser gains nothing on loops as short as a record. `Lanes` is an LLVM vector, which
+becomes whatever the processor has (AVX-512, AVX2, NEON). Sums run in one fixed order on all of them.
+Arithmetic mixes lanes and numbers; a comparison gives 1.0 or 0.0 in each lane.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 8
+Lanes = Any
+
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_ZERO, _ONE = ir.Constant(_VECTOR, [0.0] * LANES), ir.Constant(_VECTOR, [1.0] * LANES)
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    pass
+
+
+_lanes = _LanesType("Lanes")
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def _shuffled(builder: Any, vector: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(ir.IntType(32), LANES), order))
+
+
+def _on_lanes(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Code generation for `emit(builder, *vectors)`, with numbers repeated in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vectors = []
+        for kind, value in zip(signature.args, arguments, strict=True):
+            if kind != _lanes:
+                number = context.cast(builder, value, kind, types.float64)
+                first = builder.insert_element(_ZERO, number, ir.IntType(32)(0))
+                value = _shuffled(builder, first, [0] * LANES)
+            vectors.append(value)
+        return emit(builder, *vectors)
+
+    return generate
+
+
+def _llvm(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, *vectors: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR] * len(vectors))
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v8f64"), vectors
+        )
+
+    return _on_lanes(emit)
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(symbol, a, b), _ONE, _ZERO)
+
+
+for _operators, _emit in {
+    (operator.add, operator.iadd): ir.IRBuilder.fadd,
+    (operator.sub, operator.isub): ir.IRBuilder.fsub,
+    (operator.mul, operator.imul): ir.IRBuilder.fmul,
+    (operator.truediv,): ir.IRBuilder.fdiv,
+    (operator.gt,): _comparison(">"),
+    (operator.le,): _comparison("<="),
+}.items():
+    for _operator in _operators:
+        type_callable(_operator)(lambda _: lambda a, b: _lanes if _lanes in (a, b) else None)
+        for _pair in (_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType):
+            lower_builtin(_operator, *_pair)(_on_lanes(_emit))
+
+
+def _function(definition: Callable[..., Any]) -> Callable[..., Any]:
+    compiled: Callable[..., Any] = intrinsic(definition)
+    return compiled
+
+
+def _address(builder: Any, pointer: Any, index: Any) -> Any:
+    return builder.bitcast(builder.gep(pointer, [index]), _VECTOR.as_pointer())
+
+
+@_function
+def load(_: Any, pointer: Any, index: Any) -> Any:
+    return _lanes(pointer, types.intp), lambda _c, builder, _s, at: builder.load(
+        _address(builder, *at), align=8
+    )
+
+
+@_function
+def store(_: Any, pointer: Any, index: Any, value: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(builder, *arguments[:2]), align=8)
+
+    return types.none(pointer, types.intp, _lanes), generate
+
+
+@_function
+def repeat(_: Any, number: Any) -> Any:
+    return _lanes(number), _on_lanes(lambda _builder, vector: vector)
+
+
+@_function
+def where(_: Any, condition: Any, yes: Any, no: Any) -> Any:
+    def emit(builder: Any, mask: Any, a: Any, b: Any) -> Any:
+        return builder.select(builder.fcmp_unordered("!=", mask, _ZERO), a, b)
+
+    return _lanes(condition, yes, no), _on_lanes(emit)
+
+
+@_function
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    return _lanes(a, b, c), _llvm("fmuladd")
+
+
+@_function
+def root(_: Any, a: Any) -> Any:
+    return _lanes(a), _llvm("sqrt")
+
+
+@_function
+def magnitude(_: Any, a: Any) -> Any:
+    return _lanes(a), _llvm("fabs")
+
+
+@_function
+def total(_: Any, a: Any) -> Any:
+    def emit(builder: Any, vector: Any) -> Any:
+        for distance in (4, 2, 1):
+            vector = builder.fadd(vector, _shuffled(builder, vector, [i ^ distance for i in range(LANES)]))
+        return builder.extract_element(vector, ir.IntType(32)(0))
+
+    return types.float64(a), _on_lanes(emit)
+
+
+@_function
+def any_of(_: Any, a: Any) -> Any:
+    def emit(builder: Any, vector: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_unordered("!=", vector, _ZERO), ir.IntType(LANES))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(a), _on_lanes(emit)
+
+
+@_function
+def start(_: Any, array: Any) -> Any:
+    """A pointer to an array's first element."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return context.make_array(array)(context, builder, arguments[0]).data
+
+    return types.CPointer(array.dtype)(array), generate
+
+
+@_function
+def ahead(_: Any, pointer: Any, count: Any) -> Any:
+    """`pointer`, moved on by `count` elements."""
+    return pointer(pointer, types.intp), lambda _c, builder, _s, at: builder.gep(at[0], [at[1]])
+
+
+@_function
+def prefetch(_: Any, pointer: Any) -> Any:
+    """Ask for a cache line that will be written soon."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [arguments[0].type, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [arguments[0], word(1), word(3), word(1)])
+
+    return types.none(pointer), generate

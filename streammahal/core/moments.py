@@ -1,0 +1,198 @@
+"""Welford's running moments, and the rebuild that derives everything else from them."""
+
+import math
+
+from streammahal.core.inverse import invert, sherman_morrison
+from streammahal.core.jit import routine, step
+from streammahal.core.lanes import LANES, Lanes, any_of, load, magnitude, repeat, root, store, where
+from streammahal.core.linear import add_outer, clear, copy_multiple, dot, multiply
+from streammahal.core.state import ACTIVE, COLD, FLAT, LARGEST, MAHALANOBIS, Model, Rules, Work
+from streammahal.core.threshold import fit_quadratic_form
+
+LONGEST_BETWEEN_REBUILDS = 4096
+STRAINING_LEVERAGE = 1e3
+"""An update this large cancels most digits of the inverse, so it is rebuilt instead."""
+RECENT = 1 / 32
+
+
+@step
+def noise_sq(level: Lanes) -> Lanes:
+    """Variance that is only rounding, at a feature's level."""
+    return 1e-30 * level * level + 1e-80
+
+
+@step
+def warmup_rows(rules: Rules, features: float) -> float:
+    return rules.warmup if rules.warmup >= 0 else max(50.0, 2.0 * features + 20.0)
+
+
+@step
+def sample_size(model: Model) -> float:
+    """The number of equal rows that would tell as much as the weighted ones."""
+    k = int(model.heaviest)
+    return model.weight[k] * model.weight[k] / model.weight_sq[k]
+
+
+@step
+def centre(model: Model, rules: Rules, work: Work) -> None:
+    """Set the row's deviation from the mean (0 where it lacks a value) and its scaled form."""
+    strange = repeat(0.0)
+    for j in range(0, model.width, LANES):
+        value, weight = load(work.row, j), load(model.weight, j)
+        present, seen = magnitude(value) <= LARGEST, weight > 0.0
+        deviation = where(present, (value - load(model.origin, j)) - load(model.mean, j), 0.0)
+        # W - sum(w^2) / W is n - 1 when the weights are equal.
+        divisor = where(seen, magnitude(weight - load(model.weight_sq, j) / weight), 0.0)
+        spread = root(divisor + rules.prior_rows)
+        store(work.present, j, present)
+        store(work.deviation, j, deviation)
+        store(work.spread, j, spread)
+        store(work.scaled, j, deviation * spread)
+        strange += magnitude(present - seen)
+    work.complete = not any_of(strange)
+
+
+@step
+def add_row(model: Model, rules: Rules, work: Work, trust: float) -> None:
+    """Welford: mean += w e / (W + w) and scatter += vv', with v = e sqrt(w W / (W + w)).
+
+    The deviation e is first multiplied by `trust`. `work.present` is 1 for a value that the row has,
+    -1 for one that was filled in, and 0 for one to leave out. Leaves v in `work.update`.
+    """
+    for j in range(0, model.width, LANES):
+        present, old, unit = load(work.present, j), load(model.weight, j), 1.0 + load(model.extra_weight, j)
+        observed, added = present > 0.0, where(present, unit, 0.0)
+        gain = where(present, unit / (old + unit), 0.0)
+        deviation = trust * load(work.deviation, j)
+        store(work.update, j, deviation * root(gain * old))
+        store(model.mean, j, load(model.mean, j) + gain * deviation)
+        store(model.weight, j, old + added)
+        store(model.weight_sq, j, load(model.weight_sq, j) + added * added)
+        store(model.extra_weight, j, where(present, unit * rules.growth, unit) - 1.0)
+        count, absence = load(model.count, j) + observed, load(model.absence, j)
+        store(model.count, j, count)
+        store(model.absence, j, absence + RECENT * ((count > 0.0) - observed - absence))
+    add_outer(model.scatter, 1.0, work.update, model.width)
+    model.rows += 1
+
+
+@step
+def fill_gaps(model: Model, work: Work, missing: int) -> None:
+    """Give each missing feature a draw from its distribution given the others.
+
+    The expected value alone would shrink variances and inflate correlations. A feature that is absent
+    from most rows is left out instead: it would mostly learn from its own draws.
+    """
+    width, draws = model.width, work.spare
+    for turn in range(missing - 1, -1, -1):
+        feature = int(work.order[turn])
+        # A sign that depends on the row's number alone, so that a replay draws the same.
+        mixed = (int(model.rows) * 64 + turn) * 0x2545F4914F6CDD1D
+        draw = (1.0 if ((mixed ^ (mixed >> 29)) * 0x369DEA0F31A53F85) < 0 else -1.0) - work.residual[turn]
+        for later in range(turn + 1, missing):
+            draw -= work.factor[turn * width + int(work.order[later])] * draws[later]
+        draws[turn] = draw / work.factor[turn * width + feature]
+        if model.absence[feature] < 0.5:
+            work.deviation[feature] = draws[turn] / work.spread[feature]
+            work.present[feature] = -1.0
+
+
+@step
+def learn(model: Model, rules: Rules, work: Work, trust: float) -> None:
+    """Add the measured row to the moments, and bring the inverse up to date."""
+    width, k = model.width, int(model.heaviest)
+    if not work.complete:
+        for j in range(model.size):
+            if (work.present[j] != 0) != (model.weight[j] > 0) and model.rows > 0:
+                model.even = 0.0
+    old, unit = model.weight[k], 1.0 + model.extra_weight[k]
+    add_row(model, rules, work, trust)
+    stale = model.rows >= model.rebuild_at or work.moved > 0
+    if model.warm and not stale:
+        if model.even and work.eliminated == 0 and rules.metric == MAHALANOBIS:
+            # The update is a multiple of the vector that was just solved for.
+            ratio = trust * math.sqrt(unit * old / (old + unit)) / work.spread[k]
+            leverage = ratio * ratio * work.distance_sq
+            copy_multiple(work.solved, ratio, work.solved, width)
+        else:
+            multiply(work.solved, model.inverse, work.update, width)
+            leverage = dot(work.update, work.solved, width)
+        sherman_morrison(model, work.solved, leverage)
+        stale = not 0.0 <= leverage < STRAINING_LEVERAGE
+    if stale or (not model.even and _feature_due(model)):
+        rebuild(model, rules, work)
+
+
+@step
+def _feature_due(model: Model) -> bool:
+    due = repeat(0.0)
+    for j in range(0, model.width, LANES):
+        due += where(load(model.role, j), 0.0, load(model.count, j) > model.warm_at - 0.5)
+    result: bool = any_of(due)
+    return result
+
+
+@routine
+def rebuild(model: Model, rules: Rules, work: Work) -> None:
+    """Work out from the moments which features count, the inverse, and when to do this again."""
+    width, size = model.width, model.size
+    _rescale(model, work)
+    features, k = 0.0, 0
+    for j in range(size):
+        features += model.count[j] > 0
+        k = j if model.weight[j] > model.weight[k] else k
+    model.heaviest, model.warm_at = k, max(warmup_rows(rules, features), 1.0)
+    model.warm, model.even = 0.0, 1.0
+    ridge = work.spare
+    for j in range(size):
+        model.role[j], work.counted[j] = COLD, 0.0
+        weight = model.weight[j]
+        if weight > 0 and (weight != model.weight[k] or model.weight_sq[j] != model.weight_sq[k]):
+            model.even = 0.0
+        if model.count[j] >= model.warm_at:
+            divisor = abs(weight - model.weight_sq[j] / weight) + rules.prior_rows
+            ridge[j] = divisor * rules.resolution[j] ** 2 + rules.prior_rows * rules.prior[j]
+            varies = model.scatter[j * width + j] + ridge[j] > divisor * noise_sq(model.origin[j])
+            model.role[j] = ACTIVE if varies else FLAT
+            model.warm, work.counted[j], work.spread[j] = 1.0, varies, math.sqrt(divisor)
+    clear(model.inverse, width * width)
+    if not model.warm:
+        model.rebuild_at = model.rows + max(1.0, model.warm_at - model.count[k])
+        return
+    for i in range(size):
+        if work.counted[i]:
+            for j in range(0, width, LANES):
+                store(
+                    model.inverse, i * width + j, load(model.scatter, i * width + j) * load(work.counted, j)
+                )
+            model.inverse[i * width + i] += ridge[i]
+    invert(model, work)
+    if rules.metric != MAHALANOBIS:
+        fit_quadratic_form(model, rules, work)
+        model.law_shift, model.law_gain, model.law_dof = work.law_shift, work.law_gain, work.law_dof
+    # Rounding errors, the floors and the law of the other metrics all age as the weight grows.
+    patience = 0.5 if rules.metric == MAHALANOBIS else 0.125
+    model.rebuild_at = model.rows + min(math.ceil(patience * model.weight[k]), LONGEST_BETWEEN_REBUILDS)
+
+
+@step
+def _rescale(model: Model, work: Work) -> None:
+    """Bring the next row's weight back to 1, and move the mean into the origin."""
+    width, shrink = model.width, work.spare
+    for j in range(0, width, LANES):
+        unit = 1.0 + load(model.extra_weight, j)
+        store(shrink, j, 1.0 / root(unit))
+        store(model.weight, j, load(model.weight, j) / unit)
+        store(model.weight_sq, j, load(model.weight_sq, j) / (unit * unit))
+        store(model.extra_weight, j, repeat(0.0))
+        origin, mean = load(model.origin, j), load(model.mean, j)
+        moved = origin + mean
+        store(model.origin, j, moved)
+        store(model.mean, j, mean - (moved - origin))
+    for i in range(model.size):
+        for j in range(0, width, LANES):
+            store(
+                model.scatter,
+                i * width + j,
+                load(model.scatter, i * width + j) * (shrink[i] * load(shrink, j)),
+            )

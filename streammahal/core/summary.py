@@ -1,0 +1,71 @@
+"""A model's moments as ordinary arrays, and the exact merge of two."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from streammahal.arrays import Floats
+
+Arrays = Mapping[str, Floats]
+"""Fields of models, as `Bank.arrays` gives them: the first axis is the model."""
+
+
+def mean(models: Arrays) -> Floats:
+    return np.where(models["weight"] > 0, models["origin"] + models["mean"], np.nan)
+
+
+def covariance(models: Arrays) -> Floats:
+    with np.errstate(all="ignore"):
+        return models["scatter"] / _outer(_spread(models))
+
+
+def precision(models: Arrays) -> Floats:
+    return models["inverse"] * _outer(np.nan_to_num(_spread(models)))
+
+
+def warmup_progress(models: Arrays) -> Floats:
+    progress = models["count"].max(axis=1, initial=0) / np.maximum(models["warm_at"], 1)
+    return np.where(models["warm"], 1.0, np.minimum(progress, 0.99))
+
+
+def merge(a: Arrays, b: Arrays) -> dict[str, Floats]:
+    """Chan's formula: the scatters add, with one more rank-one term for the gap between the means.
+
+    What is not a moment comes from whichever model has seen more rows.
+    """
+    first = a["rows"] >= b["rows"]
+    merged = {name: np.where(first.reshape(-1, *[1] * (a[name].ndim - 1)), a[name], b[name]) for name in a}
+    a, b = _with_unit_weight(a), _with_unit_weight(b)
+    weight = a["weight"] + b["weight"]
+    share = b["weight"] / np.where(weight > 0, weight, 1.0)
+    origin = np.where(a["weight"] > 0, a["origin"], b["origin"])
+    gap = (b["origin"] - origin) + (b["mean"] - a["mean"])
+    return merged | {
+        "rows": a["rows"] + b["rows"],
+        "count": a["count"] + b["count"],
+        "weight": weight,
+        "weight_sq": a["weight_sq"] + b["weight_sq"],
+        "extra_weight": np.zeros_like(weight),
+        "origin": origin,
+        "mean": a["mean"] + share * gap,
+        "scatter": a["scatter"] + b["scatter"] + _outer(gap * np.sqrt(share * a["weight"])),
+    }
+
+
+def _with_unit_weight(models: Arrays) -> Arrays:
+    unit = 1.0 + models["extra_weight"]
+    return dict(models) | {
+        "weight": models["weight"] / unit,
+        "weight_sq": models["weight_sq"] / unit**2,
+        "scatter": models["scatter"] / _outer(np.sqrt(unit)),
+    }
+
+
+def _spread(models: Arrays) -> Floats:
+    with np.errstate(all="ignore"):
+        return np.sqrt(np.abs(models["weight"] - models["weight_sq"] / models["weight"]))
+
+
+def _outer(vectors: Floats) -> Any:
+    return vectors[:, :, None] * vectors[:, None, :]

@@ -1,0 +1,107 @@
+"""The distance beyond which a row is flagged, and the p-value that agrees with it.
+
+Every law here is shift + gain * T(dof, sample). T is the squared Mahalanobis distance of a new Gaussian
+row from `sample` earlier ones: a scaled F, and chi-square when the sample is infinite.
+"""
+
+import math
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from streammahal.arrays import Floats
+from streammahal.core.blocks import Vector
+from streammahal.core.jit import routine, step
+from streammahal.core.lanes import ahead
+from streammahal.core.linear import clear, dot, multiply
+from streammahal.core.state import STANDARDIZED, Model, Rules, Work
+
+# A row of the table is one number of degrees of freedom. Its entries are the quantile of dof * F(dof, v):
+# first for 1/v from 0 to 1/EXACT in equal steps, where it is nearly straight, then for v down to 1.
+EXACT = 32
+COLUMNS = 2 * EXACT
+
+
+def _upper_quantile(alpha: float, dof: Any, spare_rows: Any) -> Any:
+    """The quantile of dof * F(dof, spare_rows) with `alpha` above it."""
+    with np.errstate(all="ignore"):
+        beta = special.betaincinv(spare_rows / 2, dof / 2, alpha)
+        small = np.minimum(spare_rows * (1 - beta) / beta, 1e200)
+    return np.where(np.isinf(spare_rows), special.chdtri(dof, alpha), small)
+
+
+@lru_cache(maxsize=32)
+def quantile_table(alpha: float, width: int) -> Floats:
+    spare_rows = np.r_[np.inf, EXACT**2 / np.arange(1, EXACT + 1), np.arange(EXACT - 1, 0, -1)]
+    return np.ravel(_upper_quantile(alpha, np.arange(1, width + 2)[:, None], spare_rows))
+
+
+@step
+def quantile(table: Vector, dof: float, sample: float) -> float:
+    """The threshold of T(dof, sample)."""
+    dof = max(dof, 1.0)
+    spare_rows = max(sample - dof, 1.0)
+    place = EXACT**2 / spare_rows if spare_rows >= EXACT else COLUMNS - spare_rows
+    row, column = int(dof), min(int(place), COLUMNS - 2)
+    at, across = (row - 1) * COLUMNS + column, place - column
+    value = table[at] + across * (table[at + 1] - table[at])
+    if dof > row:
+        value += (dof - row) * (
+            table[at + COLUMNS] + across * (table[at + COLUMNS + 1] - table[at + COLUMNS]) - value
+        )
+    return value if sample == math.inf else value * max((sample - 1.0 / sample) / spare_rows, 1.0)
+
+
+@routine
+def fit_quadratic_form(model: Model, rules: Rules, work: Work) -> None:
+    """The law of a standardized or Euclidean distance over `work.counted`.
+
+    It is a sum of chi-squares weighted by the eigenvalues of the correlation or covariance matrix A.
+    Pearson's approximation matches its first three cumulants, which need only tr A, tr A^2 and tr A^3.
+    """
+    width, scale, matrix = model.width, work.spare, work.factor
+    clear(scale, width)
+    first = second = third = 0.0
+    for i in range(model.size):
+        scatter = model.scatter[i * width + i]
+        if work.counted[i] and scatter > 0:
+            variance = scatter / work.spread[i] ** 2
+            unit = variance + rules.resolution[i] ** 2 if rules.metric == STANDARDIZED else 1.0
+            scale[i] = 1.0 / (work.spread[i] * math.sqrt(unit))
+            first += variance / unit
+    work.law_shift, work.law_gain, work.law_dof = 0.0, 1.0, 1.0
+    if first == 0:
+        return
+    clear(matrix, width * width)
+    for i in range(model.size):
+        for j in range(model.size):
+            matrix[i * width + j] = model.scatter[i * width + j] * scale[i] * scale[j] / first
+    for i in range(model.size):
+        row = ahead(matrix, i * width)
+        multiply(work.update, matrix, row, width)
+        second += work.update[i]
+        third += dot(work.update, row, width)
+    work.law_shift = first * max(1.0 - second**2 / third, 0.0)
+    work.law_gain = first * third / second
+    work.law_dof = min(second**3 / third**2, model.size)
+
+
+def p_values(verdicts: Any, alpha: float) -> Floats:
+    """Each row's law, stretched so that its threshold has probability alpha above it."""
+    dof, shift = np.maximum(verdicts["dof"].astype(float), 1.0), verdicts["shift"].astype(float)
+    spare_rows = np.maximum(verdicts["sample"] - dof, 1.0)
+    # Rows share few laws, and a quantile costs ten times a tail probability.
+    spare_rows = np.where(spare_rows < 1000, spare_rows, np.exp2(np.round(64 * np.log2(spare_rows)) / 64))
+    laws, index = np.unique(dof + 1j * np.minimum(spare_rows, 1e300), return_inverse=True)
+    limit = _upper_quantile(alpha, laws.real, np.where(laws.imag < 1e300, laws.imag, np.inf))[index]
+    with np.errstate(all="ignore"):
+        ratio = verdicts["distance_sq"] / verdicts["threshold_sq"]
+        value = limit * np.maximum(ratio - shift, 0.0) / (1.0 - shift)
+    large = np.isinf(spare_rows)
+    p = np.empty(len(verdicts))
+    p[large] = special.chdtrc(dof[large], value[large])
+    p[~large] = special.fdtrc(dof[~large], spare_rows[~large], value[~large] / dof[~large])
+    # Rounding must not put a row on the other side of alpha than its flag.
+    return np.where(verdicts["is_outlier"], np.minimum(p, np.nextafter(alpha, 0)), np.maximum(p, alpha))
