@@ -1,15 +1,21 @@
 """All that one ordered stream (a file, a pipe or a partition) has learned, and its step."""
 
+import time
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+import numpy as np
 
+from streammahal.alerts.events import Incidents
+from streammahal.alerts.incident import Ending
+from streammahal.alerts.settings import IncidentSettings
+from streammahal.alerts.tracker import Tracker
 from streammahal.estimators.detector import Detector
 from streammahal.estimators.keyed import KeyedDetector
 from streammahal.estimators.verdicts import Verdicts
-from streammahal.records.batch import Batch
-from streammahal.storage import State
+from streammahal.records.batch import Batch, Partition
+from streammahal.storage import State, refusing_damage
 from streammahal.stream.settings import ModelSettings
 
 
@@ -20,6 +26,7 @@ class Outcome:
     batch: Batch
     verdicts: Verdicts
     model: Detector | KeyedDetector
+    incidents: Incidents
 
 
 class Pipeline:
@@ -27,6 +34,9 @@ class Pipeline:
 
     def __init__(self, model: Detector | KeyedDetector) -> None:
         self.model = model
+        self.rules = IncidentSettings()
+        self._tracker = Tracker(_slots(model))
+        self._last_record_at = time.monotonic()
 
     @classmethod
     def start(cls, settings: ModelSettings, *, keyed: bool, baseline: Detector | None = None) -> "Pipeline":
@@ -45,24 +55,54 @@ class Pipeline:
         given = _detector_settings(settings)
         if isinstance(self.model, KeyedDetector) and settings.max_keys:
             given["max_keys"] = settings.max_keys
-        self.model = self.model.with_settings(**given)
+        before, self.model = self.model, self.model.with_settings(**given)
+        if isinstance(before, KeyedDetector) and isinstance(self.model, KeyedDetector):
+            self._tracker.follow(before.keys, self.model.keys)
 
     def step(self, batch: Batch) -> Outcome:
-        if isinstance(self.model, KeyedDetector):
-            keys = [] if batch.keys is None else batch.keys
-            verdicts = self.model.process(batch.values, keys, features=batch.features)
-        else:
-            verdicts = self.model.process(batch.values, features=batch.features)
-        return Outcome(batch, verdicts, self.model)
+        if len(batch):
+            self._last_record_at = time.monotonic()
+        verdicts = self._score(batch)
+        return Outcome(batch, verdicts, self.model, self._tracker.step(batch, verdicts, self.rules))
+
+    def open_incidents(self, origin: Partition | None = None) -> Incidents:
+        return self._tracker.open_incidents(self.model.features, origin)
+
+    @property
+    def has_fallen_silent(self) -> bool:
+        """Incidents are open, and no record comes that could end them. Only this reads the wall clock."""
+        is_idle = time.monotonic() - self._last_record_at > self.rules.silent_after
+        return is_idle and self._tracker.open_count > 0
+
+    def end_incidents(self, ending: Ending, origin: Partition | None = None) -> Outcome:
+        """Resolve every open incident, in an outcome that has no records."""
+        batch = Batch((), np.empty((0, 0)), np.empty(0, np.int64), origin=origin)
+        incidents = self._tracker.end_all(ending, self.model.features, origin)
+        return Outcome(batch, self._score(batch), self.model, incidents)
 
     def state(self) -> State:
         """A model file with more in it, so `Detector.load` opens it too."""
-        return self.model.state()
+        state = self.model.state()
+        self._tracker.store_in(state)
+        return state
 
     @classmethod
     def from_state(cls, state: State, name: str = "stored state") -> "Pipeline":
         kind = KeyedDetector if state.meta.get("kind") == "KeyedDetector" else Detector
-        return cls(kind.from_state(state, name))
+        pipeline = cls(kind.from_state(state, name))
+        with refusing_damage(name):
+            pipeline._tracker = Tracker.stored_in(state, _slots(pipeline.model), len(pipeline.model.features))
+        return pipeline
+
+    def _score(self, batch: Batch) -> Verdicts:
+        if isinstance(self.model, KeyedDetector):
+            keys = [] if batch.keys is None else batch.keys
+            return self.model.process(batch.values, keys, features=batch.features)
+        return self.model.process(batch.values, features=batch.features)
+
+
+def _slots(model: Detector | KeyedDetector) -> int:
+    return len(model) if isinstance(model, KeyedDetector) else 1
 
 
 def _detector_settings(settings: ModelSettings) -> dict[str, Any]:

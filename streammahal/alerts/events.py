@@ -1,0 +1,101 @@
+"""Incidents as columns. They become objects, with ids and words, only for those who read them."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import Any, overload
+
+import msgspec
+import numpy as np
+
+from streammahal.alerts.episodes import ENDINGS, OPEN, Table
+from streammahal.alerts.incident import Incident, Reading, describe, severity_of
+from streammahal.arrays import Floats, Ints
+from streammahal.records.batch import Partition
+from streammahal.records.times import format_time
+
+_ROWS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Incidents(Sequence[Incident]):
+    """Openings and resolutions, in the order in which they happened."""
+
+    episodes: Table
+    keys: Table
+    features: tuple[Hashable, ...]
+    origin: Partition | None
+
+    @property
+    def opened(self) -> int:
+        return int(np.count_nonzero(self.episodes["ending"] == OPEN))
+
+    @property
+    def resolved(self) -> int:
+        return len(self) - self.opened
+
+    @property
+    def starts(self) -> Ints:
+        return self.episodes["start"]
+
+    @property
+    def peaks(self) -> Floats:
+        return self.episodes["peak"]
+
+    @property
+    def end_times(self) -> Floats:
+        return self.episodes["end_time"]
+
+    def __len__(self) -> int:
+        return len(self.episodes)
+
+    @overload
+    def __getitem__(self, index: int) -> Incident: ...
+
+    @overload
+    def __getitem__(self, index: slice | Table) -> "Incidents": ...
+
+    def __getitem__(self, index: int | slice | Table) -> "Incident | Incidents":
+        if isinstance(index, slice | np.ndarray):
+            return Incidents(self.episodes[index], self.keys[index], self.features, self.origin)
+        return next(iter(self[np.array([index])]))
+
+    def __iter__(self) -> Iterator[Incident]:
+        names = self.episodes.dtype.names or ()
+        for first in range(0, len(self), _ROWS_AT_ONCE):
+            part = self[first : first + _ROWS_AT_ONCE]
+            columns = [part.episodes[name].tolist() for name in names]
+            for key, *values in zip(part.keys, *columns, strict=True):
+                yield self._incident(key, dict(zip(names, values, strict=True)))
+
+    def _incident(self, key: str | None, episode: dict[str, Any]) -> Incident:
+        readings = zip(*(episode[name] for name in ("feature", "observed", "expected", "share")), strict=True)
+        causes = tuple(Reading(str(self.features[index]), *rest) for index, *rest in readings if index >= 0)
+        ended_by = ENDINGS[episode["ending"]]
+        topic, partition = self.origin or (None, None)
+        subject = f"{topic}[{partition}]" if key is None and self.origin else key
+        return Incident(
+            id=self._id(key, episode),
+            key=key,
+            status="resolved" if ended_by else "open",
+            severity=severity_of(episode["peak"]),
+            message=describe(subject, causes, episode["count"], ended_by),
+            ended_by=ended_by,
+            start=episode["start"],
+            end=episode["end"],
+            start_time=format_time(episode["start_time"]),
+            end_time=format_time(episode["end_time"]),
+            count=episode["count"],
+            peak=episode["peak"],
+            peak_at=episode["peak_at"],
+            causes=causes,
+            first_severity=severity_of(episode["opening_peak"]),
+            topic=topic,
+            partition=partition,
+        )
+
+    def _id(self, key: str | None, episode: dict[str, Any]) -> str:
+        """Named after the first flagged record. Its values tell files apart, whatever they are called."""
+        place = episode["start"] if self.origin else episode["first_row"]
+        first_record = self.origin, key, place, episode["start_time"], episode["fingerprint"]
+        return blake2b(msgspec.json.encode(first_record), digest_size=8).hexdigest()

@@ -1,0 +1,221 @@
+"""Where notifications go. Addresses hold secrets, so messages name a receiver by its kind and number."""
+
+import re
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from streammahal.alerts.incident import Incident, short_name
+from streammahal.alerts.settings import NotifySettings
+from streammahal.errors import SettingsError, StreamMahalError
+
+if TYPE_CHECKING:
+    from httpx import URL
+
+TIMEOUT_SECONDS = 10
+LEASE = timedelta(minutes=5)
+_LINES_IN_A_SUMMARY = 5
+
+
+class DeliveryError(StreamMahalError):
+    def __init__(self, reason: str, *, retry_after: float = 0, is_too_large: bool = False) -> None:
+        super().__init__(reason)
+        self.retry_after = retry_after
+        self.is_too_large = is_too_large
+
+
+class Receiver(ABC):
+    name: str
+    max_incidents = 500
+    """In one message."""
+    needs_reminders = False
+    """It takes an open incident for over unless it is sent again and again."""
+
+    @abstractmethod
+    def send(self, incidents: Sequence[Incident], omitted: int = 0) -> None:
+        """Deliver one message, or raise DeliveryError. `omitted` more incidents are known by count only."""
+
+    def close(self) -> None:  # noqa: B027
+        """Free any connections."""
+
+
+class Webhook(Receiver):
+    def __init__(self, name: str, address: str) -> None:
+        import httpx
+
+        self.name = name
+        self._url = _http_url(name, address)
+        self._client = httpx.Client(timeout=TIMEOUT_SECONDS, headers={"Content-Type": "application/json"})
+
+    def send(self, incidents: Sequence[Incident], omitted: int = 0) -> None:
+        summary = incidents[0].message if len(incidents) + omitted == 1 else _headline(incidents, omitted)
+        self._post({"summary": summary, "incidents": incidents, "omitted": omitted})
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _post(self, body: Any) -> None:
+        import httpx
+
+        try:
+            # Streamed, so that a reply's body, which may be endless, is never read.
+            with self._client.stream("POST", self._url, content=msgspec.json.encode(body)) as reply:
+                if not reply.is_success:
+                    phrase = httpx.codes.get_reason_phrase(reply.status_code)
+                    raise DeliveryError(
+                        f"HTTP {reply.status_code} {phrase}".strip(),
+                        retry_after=_retry_after(reply.headers.get("Retry-After", "")),
+                        is_too_large=reply.status_code == 413,
+                    )
+        except httpx.TimeoutException:
+            raise DeliveryError(f"no answer in {TIMEOUT_SECONDS} seconds") from None
+        except httpx.NetworkError as error:
+            raise DeliveryError(str(error) or "the connection broke") from None
+        except httpx.HTTPError as error:  # its text may quote the request
+            raise DeliveryError(f"no valid answer ({type(error).__name__})") from None
+
+
+class Alertmanager(Webhook):
+    needs_reminders = True
+
+    def __init__(self, name: str, address: str) -> None:
+        super().__init__(name, address)
+        root = self._url.path.rstrip("/").removesuffix("/api/v2/alerts")
+        self._url = self._url.copy_with(path=f"{root}/api/v2/alerts")
+
+    def send(self, incidents: Sequence[Incident], omitted: int = 0) -> None:
+        now = datetime.now(UTC)
+        self._post([_alert(incident, now) for incident in incidents])
+
+
+class Apprise(Receiver):
+    """A service that people read: a message is one incident, or a summary of any number."""
+
+    max_incidents = 1_000_000
+
+    def __init__(self, name: str, address: str) -> None:
+        import apprise
+
+        self.name = name
+        if address.lower().startswith("pagerduty:") and "action=" not in address:
+            # By default a resolution would raise a second page.
+            address += "&action=map" if "?" in address else "?action=map"
+        self._service = apprise.Apprise()
+        if not self._service.add(address):
+            raise SettingsError(
+                f"{name} is not an Apprise URL, or lacks a part. One for Slack looks like slack://A/B/C."
+            )
+
+    def send(self, incidents: Sequence[Incident], omitted: int = 0) -> None:
+        title, body = _letter(incidents, omitted)
+        severities = {incident.severity for incident in incidents if incident.status == "open"}
+        kind = "failure" if "critical" in severities else "warning" if severities else "success"
+        with self._service.notify(_unmention(body), _unmention(title), kind, body_format="text") as result:
+            if not result:
+                # Apprise's own words may quote the address.
+                status = re.search(r"error=(\d{3})\b", " ".join(entry.message for entry in result.logs()))
+                raise DeliveryError(f"HTTP {status[1]}" if status else "no answer, or a refusal")
+
+
+def receivers(settings: NotifySettings) -> list[Receiver]:
+    kinds = {"webhook": Webhook, "alertmanager": Alertmanager, "notify": Apprise}
+    return [
+        kind(f"--{setting}" + (f" #{number}" if number > 1 else ""), address)
+        for setting, kind in kinds.items()
+        for number, address in enumerate(_addresses(getattr(settings, setting)), 1)
+    ]
+
+
+def _addresses(pieces: Sequence[str]) -> list[str]:
+    """Lists of settings are cut at commas, which an address may hold too."""
+    return re.split(r",(?=[A-Za-z][\w+.-]*://)", ",".join(pieces)) if pieces else []
+
+
+def _http_url(name: str, address: str) -> "URL":
+    import httpx
+
+    with suppress(httpx.InvalidURL):
+        url = httpx.URL(address)
+        if url.scheme in ("http", "https") and url.host:
+            return url
+    raise SettingsError(f"{name} is not a URL that starts with http:// or https://.")
+
+
+def _retry_after(header: str) -> float:
+    """Seconds, from a number or a date."""
+    with suppress(ValueError):
+        return float(header)
+    with suppress(ValueError, TypeError, OverflowError):
+        return (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()
+    return 0
+
+
+def _alert(incident: Incident, now: datetime) -> dict[str, Any]:
+    """Labels are an alert's identity, so they hold only what never changes in an incident."""
+    labels = {
+        "alertname": "StreamMahalIncident",
+        "incident": incident.id,
+        "severity": incident.first_severity,
+        "key": incident.key and short_name(incident.key),
+        "topic": incident.topic,
+        "partition": incident.partition,
+    }
+    return {
+        "labels": {name: str(value) for name, value in labels.items() if value not in (None, "")},
+        "annotations": {"summary": incident.message, "description": _details(incident)},
+        # Our own clock, since that of the records may be in the future. The earliest start is kept.
+        "startsAt": now,
+        "endsAt": now + LEASE if incident.status == "open" else now,
+    }
+
+
+def _letter(incidents: Sequence[Incident], omitted: int) -> tuple[str, str]:
+    """Title and body. PagerDuty and Opsgenie match a resolution to its page by the title."""
+    if len(incidents) + omitted == 1:
+        [incident] = incidents
+        subject = f" on {short_name(incident.key)}" if incident.key else ""
+        label = incident.severity if incident.status == "open" else "resolved"
+        body = f"{label.capitalize()}: {incident.message}\n{_details(incident)}"
+        return f"Incident {incident.id}{subject}", body
+    latest = {incident.id: incident for incident in incidents}.values()
+    worst = sorted(latest, key=lambda incident: (incident.status != "open", -incident.peak))
+    lines = [f"{incident.message} [{incident.id}]" for incident in worst[:_LINES_IN_A_SUMMARY]]
+    if len(worst) > len(lines):
+        lines.append(f"and {len(worst) - len(lines):,} more")
+    return _headline(incidents, omitted), "\n".join(lines)
+
+
+def _details(incident: Incident) -> str:
+    place = f"{'offset' if incident.topic else 'row'} {incident.start}"
+    since = place if incident.start_time is None else f"{incident.start_time} ({place})"
+    return f"Since {since}. Peak: {incident.peak:,.1f} times the threshold."
+
+
+def _headline(incidents: Sequence[Incident], omitted: int) -> str:
+    """Such as "Incidents on 1,000 keys: 1,000 opened, 3 resolved; mostly flow"."""
+    keys = len({incident.key for incident in incidents})
+    statuses = Counter(incident.status for incident in incidents)
+    counts = {"opened": statuses["open"], "resolved": statuses["resolved"], "more not listed": omitted}
+    leading = Counter(cause.feature for incident in incidents for cause in incident.causes[:1])
+    return "".join(
+        [
+            f"Incidents on {keys:,} keys: " if keys > 1 else "Incidents: ",
+            ", ".join(f"{count:,} {words}" for words, count in counts.items() if count),
+            *(
+                f"; mostly {short_name(name)}"
+                for name, count in leading.items()
+                if 2 * count > len(incidents)
+            ),
+        ]
+    )
+
+
+def _unmention(text: str) -> str:
+    """A zero-width space keeps a key such as @everyone or <!channel> from calling anyone."""
+    return re.sub(r"(@|<(?=[!#]))", "\\1\N{ZERO WIDTH SPACE}", text)
