@@ -59,6 +59,10 @@ class Flags(NamedTuple):
     share: Floats
 
 
+_INTS, _FLOATS, _TABLE = np.zeros(0, np.int64), np.zeros(0), np.zeros((0, 0))
+NO_FLAGS = Flags(_INTS, _INTS, _FLOATS, _FLOATS, np.zeros(0, np.bool_), _TABLE, _TABLE, _TABLE)
+
+
 @kernel
 def walk(
     clocks: Table,
@@ -180,7 +184,7 @@ def _end(pulse: Any, episode: Any, ending: int, events: Table, count: int) -> in
 def _sweep(clock: Any, pulses: Table, episodes: Table, events: Table, count: int) -> int:
     """End the episodes of silent keys. Once in as many rows as there are keys, so O(1) a row."""
     clock.next_sweep = clock.rows + max(SWEEP_ROWS_AT_LEAST, clock.keys)
-    for slot in range(len(pulses)):
+    for slot in range(clock.keys):
         pulse = pulses[slot]
         patience = max(SILENT_ROWS_AT_LEAST, SILENT_GAPS * max(clock.keys, pulse.gap))
         if pulse.calm_needed and clock.rows - pulse.seen_at > patience:

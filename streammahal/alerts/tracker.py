@@ -1,7 +1,8 @@
 """The incidents of one ordered stream."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 
+import msgspec
 import numpy as np
 
 from streammahal.alerts.episodes import (
@@ -9,6 +10,7 @@ from streammahal.alerts.episodes import (
     ENDINGS,
     EPISODE,
     NEW_NORMAL,
+    NO_FLAGS,
     OPEN,
     PULSE,
     Flags,
@@ -34,10 +36,11 @@ class Tracker:
         self._pulses = np.zeros(slots, PULSE)
         self._episodes = np.zeros(slots, EPISODE)
         self._keys = np.full(slots, None)  # valid where an incident is open
+        self._features: tuple[Hashable, ...] = ()
 
     def step(self, batch: Batch, verdicts: Verdicts, rules: IncidentSettings) -> Incidents:
-        slots = np.require(verdicts.slots, np.int64, "CW")
-        self._make_room(slots.max(initial=-1) + 1)
+        self._make_room(verdicts.slots.max(initial=-1) + 1)
+        self._features = verdicts.features
         flags = _flags(batch, verdicts, rules.open_below)
         first_row = self._clock["rows"][0]
         events = np.empty(2 * len(flags.rows) + self.open_count, EPISODE)
@@ -45,7 +48,7 @@ class Tracker:
             self._clock,
             self._pulses,
             self._episodes,
-            slots,
+            verdicts.slots,
             flags,
             np.flatnonzero(verdicts.is_new_normal),
             np.array([row for row, _ in verdicts.evicted], np.int64),
@@ -54,63 +57,54 @@ class Tracker:
             events,
         )
         events = events[:count].copy()
-        incidents = Incidents(events, self._name(events, batch, first_row), verdicts.features, batch.origin)
+        incidents = Incidents(events, self._name(events, batch, first_row), self._features, batch.origin)
         self.open_count += 2 * incidents.opened - count
         return incidents
 
-    def open_incidents(self, features: tuple[Hashable, ...], origin: Partition | None) -> Incidents:
+    def open_incidents(self, origin: Partition | None) -> Incidents:
         """The oldest first, each with its count and peak so far."""
         slots = self._open_slots()
         slots = slots[np.argsort(self._episodes["opening_row"][slots])]
-        return Incidents(self._episodes[slots], self._keys[slots], features, origin)
+        return Incidents(self._episodes[slots], self._keys[slots], self._features, origin)
 
-    def end_all(self, ending: Ending, features: tuple[Hashable, ...], origin: Partition | None) -> Incidents:
-        incidents = self.open_incidents(features, origin)
+    def end_all(self, ending: Ending, origin: Partition | None) -> Incidents:
+        incidents = self.open_incidents(origin)
         ended = incidents.episodes
         ended["ending"] = np.where(ended["was_relearned"], NEW_NORMAL, ENDINGS.index(ending))
         self._pulses["calm_needed"] = self.open_count = 0
         return incidents
 
-    def follow(self, before: Sequence[Hashable], after: Sequence[Hashable]) -> None:
-        """Follow keys to new slots. Incidents of dropped keys wait beyond those, to fall silent."""
-        slot_of = {key: slot for slot, key in enumerate(before)}
-        kept = np.array([slot_of[key] for key in after], np.int64)
-        order = np.concatenate([kept, np.setdiff1d(self._open_slots(), kept)])
-        self._pulses, self._episodes, self._keys = (
-            self._pulses[order],
-            self._episodes[order],
-            self._keys[order],
-        )
-        self._episodes["slot"] = np.arange(len(order))
-        self._clock["keys"] = len(kept)
-
     def store_in(self, state: State) -> None:
-        active = np.flatnonzero(self._pulses["calm_needed"])
-        used = max(self._clock["keys"][0], active.max(initial=-1) + 1)
-        tables = {"clock": self._clock, "pulse": self._pulses[:used], "episode": self._episodes[active]}
-        for label, table in tables.items():
-            state.arrays |= {
-                f"incidents.{label}.{name}": table[name].copy() for name in _columns(table.dtype)
-            }
-        state.meta["incidents"] = {"keys": self._keys[self._open_slots()].tolist()}
+        pulses = self._pulses[: self._clock["keys"][0]]
+        episodes = self._episodes[np.flatnonzero(pulses["calm_needed"])]
+        for label, table in {"clock": self._clock, "pulse": pulses, "episode": episodes}.items():
+            for name in table.dtype.names or ():
+                state.arrays[f"incidents.{label}.{name}"] = table[name].copy()
+        keys = self._keys[self._open_slots()].tolist()
+        state.meta["incidents"] = {"keys": keys, "features": list(map(str, self._features))}
 
     @classmethod
-    def stored_in(cls, state: State, slots: int, features: int) -> "Tracker":
+    def stored_in(cls, state: State, slots: int) -> "Tracker":
         """What `store_in` left there. A model saved from Python has no incidents."""
+        tracker = cls(slots)
         if "incidents" not in state.meta:
-            return cls(slots)
-        pulses, episodes = _read(state, "pulse", PULSE), _read(state, "episode", EPISODE)
-        tracker = cls(max(slots, len(pulses)))
-        tracker._clock[:] = _read(state, "clock", CLOCK)
-        tracker._pulses[: len(pulses)] = pulses
-        active = np.flatnonzero(pulses["calm_needed"])
-        # The compiled walk trusts these.
-        is_whole = np.array_equal(episodes["slot"], active) and not episodes["ending"].any()
-        if not is_whole or episodes["feature"].max(initial=-1) >= features:
-            raise ValueError("its incidents do not match its model")
-        tracker._episodes[active] = episodes
-        tracker._keys[tracker._open_slots()] = state.meta["incidents"]["keys"]
+            return tracker
+        names = msgspec.convert(state.meta["incidents"], dict[str, list[str | None]])
+        tracker._clock[:] = _read(state, "clock", CLOCK, 1)
+        tracker._pulses[:] = _read(state, "pulse", PULSE, slots)
+        active = np.flatnonzero(tracker._pulses["calm_needed"])
+        tracker._episodes[active] = episodes = _read(state, "episode", EPISODE, len(active))
+        tracker._features = tuple(names["features"])
+        tracker._keys[tracker._open_slots()] = names["keys"]
         tracker.open_count = len(tracker._open_slots())
+        # The compiled walk trusts these.
+        if (
+            tracker._clock["keys"][0] != slots
+            or not np.array_equal(episodes["slot"], active)
+            or episodes["ending"].any()
+            or episodes["feature"].max(initial=-1) >= len(tracker._features)
+        ):
+            raise ValueError("its incidents do not fit its models")
         return tracker
 
     def _open_slots(self) -> Ints:
@@ -136,25 +130,22 @@ class Tracker:
 
 
 def _flags(batch: Batch, verdicts: Verdicts, open_below: float) -> Flags:
-    rows = np.require(verdicts.flagged, np.int64, "CW")
-    causes = verdicts.observed, verdicts.expected, verdicts.share
+    rows = verdicts.flagged
+    if not len(rows):
+        return NO_FLAGS
+    flagged = verdicts.take(rows)
     return Flags(
         rows,
         batch.positions[rows],
         np.full(len(rows), np.nan) if batch.times is None else batch.times[rows],
-        verdicts.distance_sq[rows] / verdicts.threshold_sq[rows],
-        verdicts.take(rows).p_value < open_below if len(rows) else np.zeros(0, np.bool_),
-        *(np.require(table, np.float64, "CW") for table in causes),
+        flagged.distance_sq / flagged.threshold_sq,
+        flagged.p_value < open_below,
+        *map(np.ascontiguousarray, (verdicts.observed, verdicts.expected, verdicts.share)),
     )
 
 
-def _columns(dtype: np.dtype) -> tuple[str, ...]:
-    return dtype.names or ()
-
-
-def _read(state: State, label: str, dtype: np.dtype) -> Table:
-    columns = {name: state.arrays[f"incidents.{label}.{name}"] for name in _columns(dtype)}
-    table = np.zeros(max(map(len, columns.values())), dtype)
-    for name, column in columns.items():
-        table[name] = column
+def _read(state: State, label: str, dtype: np.dtype, rows: int) -> Table:
+    table = np.zeros(rows, dtype)
+    for name in dtype.names or ():
+        table[name] = state.arrays[f"incidents.{label}.{name}"].reshape(table[name].shape)
     return table

@@ -55,9 +55,7 @@ class Pipeline:
         given = _detector_settings(settings)
         if isinstance(self.model, KeyedDetector) and settings.max_keys:
             given["max_keys"] = settings.max_keys
-        before, self.model = self.model, self.model.with_settings(**given)
-        if isinstance(before, KeyedDetector) and isinstance(self.model, KeyedDetector):
-            self._tracker.follow(before.keys, self.model.keys)
+        self.model = self.model.with_settings(**given)
 
     def step(self, batch: Batch) -> Outcome:
         if len(batch):
@@ -66,7 +64,7 @@ class Pipeline:
         return Outcome(batch, verdicts, self.model, self._tracker.step(batch, verdicts, self.rules))
 
     def open_incidents(self, origin: Partition | None = None) -> Incidents:
-        return self._tracker.open_incidents(self.model.features, origin)
+        return self._tracker.open_incidents(origin)
 
     @property
     def has_fallen_silent(self) -> bool:
@@ -77,7 +75,7 @@ class Pipeline:
     def end_incidents(self, ending: Ending, origin: Partition | None = None) -> Outcome:
         """Resolve every open incident, in an outcome that has no records."""
         batch = Batch((), np.empty((0, 0)), np.empty(0, np.int64), origin=origin)
-        incidents = self._tracker.end_all(ending, self.model.features, origin)
+        incidents = self._tracker.end_all(ending, origin)
         return Outcome(batch, self._score(batch), self.model, incidents)
 
     def state(self) -> State:
@@ -91,7 +89,7 @@ class Pipeline:
         kind = KeyedDetector if state.meta.get("kind") == "KeyedDetector" else Detector
         pipeline = cls(kind.from_state(state, name))
         with refusing_damage(name):
-            pipeline._tracker = Tracker.stored_in(state, _slots(pipeline.model), len(pipeline.model.features))
+            pipeline._tracker = Tracker.stored_in(state, _slots(pipeline.model))
         return pipeline
 
     def _score(self, batch: Batch) -> Verdicts:

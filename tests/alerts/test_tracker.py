@@ -1,0 +1,216 @@
+import json
+import time
+
+import msgspec
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from streammahal import Detector, KeyedDetector, ModelFileError
+from streammahal.alerts.incident import Incident
+from streammahal.alerts.settings import IncidentSettings
+from streammahal.records.batch import Batch, Partition
+from streammahal.storage import State
+from streammahal.stream.pipeline import Pipeline
+from tests.alerts.streams import FEATURES, batch, frozen, rows
+
+CALM = "." * 30
+
+
+def events(pattern, pipeline=None, **more):
+    return list((pipeline or frozen()).step(batch(rows(pattern), **more)).incidents)
+
+
+def restarted(pipeline):
+    copy = Pipeline.from_state(State.from_bytes(pipeline.state().to_bytes()))
+    copy.rules = pipeline.rules
+    return copy
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("m" + CALM, []),
+        ("mm" + CALM, []),
+        (f"mm{CALM}m{CALM}", []),
+        ("..X" + CALM, [("open", 2, 2, 1), ("resolved", 2, 2, 1)]),
+        ("X" + CALM[1:], [("open", 0, 0, 1)]),
+        ("m..m.mm" + CALM, [("open", 0, 5, 3), ("resolved", 0, 6, 4)]),
+        (f"X{CALM[1:]}m{CALM}", [("open", 0, 0, 1), ("resolved", 0, 30, 2)]),
+        (f"X{CALM}X", [("open", 0, 0, 1), ("resolved", 0, 0, 1), ("open", 31, 31, 1)]),
+    ],
+)
+def test_which_flags_make_an_incident(pattern, expected):
+    assert [(each.status, each.start, each.end, each.count) for each in events(pattern)] == expected
+
+
+def test_the_rules_can_be_changed():
+    pipeline = frozen()
+    pipeline.rules = IncidentSettings(open_after=2, open_below=0, resolve_after=2)
+    found = events("X..m.m..", pipeline)
+    assert [(each.status, each.start) for each in found] == [("open", 3), ("resolved", 3)]
+
+
+def test_an_incident_tells_its_peak_and_its_times():
+    pattern = "mmmXm" + CALM
+    times = 1_700_000_000.0 + np.arange(len(pattern))
+    pipeline = frozen(max_keys=5)
+    outcome = pipeline.step(batch(rows(pattern), ["pump-7"] * len(pattern), times, first=100))
+    opened, resolved = outcome.incidents
+    assert opened.id == resolved.id
+    assert (opened.severity, resolved.severity, resolved.first_severity) == ("warning", "critical", "warning")
+    assert (resolved.start, resolved.peak_at, resolved.end, resolved.ended_by) == (100, 103, 104, "recovery")
+    assert (resolved.start_time, resolved.end_time) == ("2023-11-14T22:13:20Z", "2023-11-14T22:13:24Z")
+    assert resolved.peak == outcome.verdicts.distance_sq[3] / outcome.verdicts.threshold_sq[3]
+    assert list(map(msgspec.structs.astuple, resolved.causes)) == outcome.verdicts.causes(3)
+    assert opened.message.startswith("pump-7: flow 4.50, expected ")
+    assert resolved.message.startswith("pump-7: recovered, after 5 flagged records. At the peak: flow 20.0,")
+    assert msgspec.json.decode(msgspec.json.encode(resolved), type=Incident) == resolved
+    assert json.loads(msgspec.json.encode(opened))["status"] == "open"
+
+
+@pytest.mark.parametrize("features", [2, 8, 50])
+def test_clean_rows_open_at_most_one_incident_in_100_000(features):
+    rng, pipeline, names = (
+        np.random.default_rng(features),
+        Pipeline(Detector()),
+        tuple(map(str, range(features))),
+    )
+    batches = (batch(rng.normal(size=(100_000, features)), features=names) for _ in range(5))
+    assert sum(pipeline.step(each).incidents.opened for each in batches) <= 5
+
+
+def shifted(first, stop, features=3, by=10):
+    values = np.random.default_rng(1).normal(size=(8000, features))
+    values[first:stop, 0] += by
+    return list(Pipeline(Detector()).step(batch(values, features=tuple(map(str, range(features))))).incidents)
+
+
+@pytest.mark.parametrize("features", [1, 8, 50])
+def test_a_lone_extreme_row_opens_an_incident(features):
+    assert [(each.status, each.peak_at) for each in shifted(1000, 1001, features, 12)] == [
+        ("open", 1000),
+        ("resolved", 1000),
+    ]
+
+
+def test_a_run_of_200_rows_is_one_incident():
+    opened, resolved = shifted(1000, 1200)
+    assert (opened.start, resolved.end, resolved.ended_by) == (1000, 1199, "recovery")
+
+
+def test_a_lasting_shift_is_one_incident_that_ends_as_the_new_normal():
+    opened, resolved = shifted(1000, None)
+    assert (opened.start, resolved.ended_by) == (1000, "new_normal")
+
+
+def test_each_key_counts_its_own_rows():
+    pipeline = frozen(max_keys=5)
+    assert [each.key for each in events("mmmX" + CALM * 2, pipeline, keys=list("abcd" + "a" * 60))] == ["d"]
+    assert [(each.key, each.status) for each in events(CALM, pipeline, keys=["d"] * 30)] == [
+        ("d", "resolved")
+    ]
+
+
+def test_a_silent_key_resolves():
+    _, resolved = events("X" + "." * 1500, frozen(max_keys=5), keys=["gone"] + ["busy"] * 1500)
+    assert (resolved.key, resolved.ended_by) == ("gone", "silence")
+
+
+def test_a_slow_key_is_not_taken_for_a_silent_one():
+    keys = (["slow"] + ["busy"] * 4999) * 6
+    pattern = "." * 10_000 + ("X" + "." * 4999) * 4
+    assert [each.status for each in events(pattern, frozen(max_keys=5), keys=keys)] == ["open"]
+
+
+def test_an_evicted_key_resolves_and_its_heir_starts_afresh():
+    found = events("XmmmX", frozen(max_keys=1), keys=list("abbcd"))
+    assert [(each.key, each.ended_by) for each in found] == [("a", None), ("a", "eviction"), ("d", None)]
+
+
+def test_a_stream_that_falls_wholly_silent_resolves():
+    pipeline = frozen()
+    [opened] = events("X", pipeline)
+    assert not pipeline.has_fallen_silent
+    pipeline.rules = IncidentSettings(silent_after=0.01)
+    time.sleep(0.02)
+    assert pipeline.has_fallen_silent
+    outcome = pipeline.end_incidents("silence")
+    assert [(each.id, each.ended_by) for each in outcome.incidents] == [(opened.id, "silence")]
+    assert len(outcome.verdicts) == len(pipeline.open_incidents()) == 0
+    assert not pipeline.has_fallen_silent
+    assert events(CALM, pipeline) == []
+
+
+@pytest.mark.parametrize("max_keys", [None, 5])
+def test_a_batch_of_rejects_alone_changes_nothing(max_keys):
+    pipeline = frozen(max_keys)
+    events("X", pipeline, keys=max_keys and ["a"])
+    before = pipeline.state().to_bytes()
+    assert not pipeline.step(Batch((), np.empty((0, 0)), np.empty(0, np.int64))).incidents
+    assert pipeline.state().to_bytes() == before
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 100), st.lists(st.integers(0, 6000), max_size=8), st.sampled_from([3, 12, 100]))
+def test_cuts_and_restarts_change_nothing(seed, cuts, max_keys):
+    rng = np.random.default_rng(seed)
+    values = rng.normal(size=(6000, 3)) * rng.choice([1, 3, 10], size=(6000, 1), p=[0.9, 0.07, 0.03])
+    values[:2000, 0] = np.nan
+    keys = (rng.integers(5, size=6000) + np.arange(6000) // 400).astype(str)
+    times = np.arange(6000.0)
+
+    def start():
+        return Pipeline(KeyedDetector(Detector(warmup=20), max_keys=max_keys))
+
+    unbroken, pipeline, found = start(), start(), []
+    expected = list(unbroken.step(batch(values, keys, times)).incidents)
+    for first, stop in zip([0, *sorted(cuts)], [*sorted(cuts), 6000], strict=True):
+        found += pipeline.step(
+            batch(values[first:stop], keys[first:stop], times[first:stop], first)
+        ).incidents
+        pipeline = restarted(pipeline)
+    assert found == expected
+    assert list(pipeline.open_incidents()) == list(unbroken.open_incidents())
+
+    found += pipeline.end_incidents("end_of_input").incidents
+    lives = {}
+    for each in found:
+        lives.setdefault((each.id, each.key), []).append(each.status)
+    assert lives
+    assert all(life == ["open", "resolved"] for life in lives.values())
+    assert all(each.key == keys[each.start] == keys[each.end] for each in found)
+
+
+def test_ids_tell_streams_apart():
+    def first_id(values, origin=None):
+        return frozen().step(batch(values, origin=origin)).incidents[0].id
+
+    origins = [None, Partition("a", 0), Partition("a", 1), Partition("b", 0)]
+    assert len({first_id(rows("X"), origin) for origin in origins} | {first_id(rows("X") + 0.1)}) == 5
+    assert first_id(rows("X")) == first_id(rows("X"))
+
+
+@pytest.mark.parametrize("keyed", [False, True])
+def test_model_files_pass_both_ways_between_python_and_a_pipeline(keyed, tmp_path):
+    model, keys = frozen(5 if keyed else None).model, ["a"] if keyed else None
+    model.process(rows("."), *filter(None, [keys]), features=FEATURES)
+    model.save(tmp_path / "model")
+    pipeline = Pipeline.from_state(State.load(tmp_path / "model"))
+    assert len(events("X", pipeline, keys=keys)) == 1
+    pipeline.state().save(tmp_path / "model")
+    assert type(model).load(tmp_path / "model").rows == model.rows + 1
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("clock.keys", [7]), ("episode.slot", [7]), ("episode.feature", [[7, 0, 1]]), ("pulse.seen_at", [1, 2])],
+)
+def test_incidents_that_do_not_fit_the_model_are_refused(name, value):
+    pipeline = frozen()
+    events("X", pipeline)
+    state = pipeline.state()
+    state.arrays[f"incidents.{name}"] = np.array(value)
+    with pytest.raises(ModelFileError, match="pumps is damaged"):
+        Pipeline.from_state(state, "pumps")
