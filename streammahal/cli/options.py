@@ -1,8 +1,10 @@
 """Flags, environment variables and the config file, all read into the same typed settings."""
 
+import json
 import os
 import tomllib
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -10,15 +12,38 @@ import click
 import msgspec
 from msgspec import inspect as types
 
+from streammahal.alerts.settings import IncidentSettings, NotifySettings
 from streammahal.errors import SettingsError, did_you_mean
+from streammahal.kafka.settings import ClusterSettings, ConsumeSettings
+from streammahal.records.settings import FileSettings, RecordSettings
 from streammahal.settings import Settings
-from streammahal.stream.settings import ModelSettings
+from streammahal.stream.settings import DetectSettings, ModelSettings, OutputSettings
+from streammahal.web.settings import WebSettings
 
 # Every group, so that one config file serves all commands.
-GROUPS: tuple[type[Settings], ...] = (ModelSettings,)
+GROUPS: tuple[type[Settings], ...] = (
+    RecordSettings,
+    FileSettings,
+    ModelSettings,
+    OutputSettings,
+    DetectSettings,
+    IncidentSettings,
+    NotifySettings,
+    WebSettings,
+    ClusterSettings,
+    ConsumeSettings,
+)
 
 Group = TypeVar("Group", bound=Settings)
 Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class HeadedOption(click.Option):
+    """An option that `--help` lists under its group's heading."""
+
+    def __init__(self, *names: Any, heading: str, **attributes: Any) -> None:
+        super().__init__(*names, **attributes)
+        self.heading = heading
 
 
 class _Field(NamedTuple):
@@ -42,8 +67,9 @@ def options(*groups: type[Settings]) -> Callable[[Command], Command]:
     """Give a command `--config` and a flag for each field. It takes them as `**flags`, for `load`."""
 
     def decorate(command: Command) -> Command:
-        for field in reversed([field for group in groups for field in _fields(group) if not field.secret]):
-            command = _option(field)(command)
+        for group in reversed(groups):
+            for field in reversed([field for field in _fields(group) if not field.secret]):
+                command = _option(field, (group.__doc__ or "Options").splitlines()[0])(command)
         about = "Settings in TOML. Flags beat STREAMMAHAL_* variables, which beat this file."
         return click.option("--config", metavar="FILE", envvar="STREAMMAHAL_CONFIG", help=about)(command)
 
@@ -66,9 +92,9 @@ def load(group: type[Group], flags: dict[str, Any]) -> Group:
             continue
         wanted = next(each.type for each in msgspec.structs.fields(group) if each.name == field.name)
         try:
-            values[field.name] = msgspec.convert(_split(value, field.kind), wanted, strict=False)
+            values[field.name] = msgspec.convert(_as_meant(value, field.kind), wanted, strict=False)
         except ValueError as error:
-            shown = "" if field.secret else f" = {value!r}"
+            shown = "" if field.secret or field.metavar == "URL" else f" = {value!r}"
             raise SettingsError(f"{place}{shown}: {error}") from None
     return group(**values)
 
@@ -83,21 +109,26 @@ def _fields(group: type[Settings]) -> Iterator[_Field]:
         yield _Field(field.name, annotated.type, field.default, description, **(annotated.extra or {}))
 
 
-def _option(field: _Field) -> Callable[[Command], Command]:
+def _option(field: _Field, heading: str) -> Callable[[Command], Command]:
+    option = partial(click.option, cls=HeadedOption, heading=heading)
     shown = field.default not in (None, False, (), msgspec.NODEFAULT)
     about = f"{field.description} [{field.default}]" if shown else field.description
     if isinstance(field.kind, types.BoolType):
-        return click.option(f"{field.flag}/--no-{field.flag[2:]}", default=None, help=about)
+        return option(f"{field.flag}/--no-{field.flag[2:]}", default=None, help=about)
     if isinstance(field.kind, types.LiteralType):
         choice = click.Choice([str(value) for value in field.kind.values], case_sensitive=False)
-        return click.option(field.flag, type=choice, help=about)
+        return option(field.flag, type=choice, help=about)
     metavar = field.metavar or ("N" if isinstance(field.kind, types.IntType | types.FloatType) else "TEXT")
     several = isinstance(field.kind, types.CollectionType | types.DictType)
-    return click.option(field.flag, metavar=metavar, multiple=several, help=about)
+    return option(field.flag, metavar=metavar, multiple=several, help=about)
 
 
-def _split(value: Any, kind: types.Type) -> Any:
-    """Lists are typed as `a,b`, and tables as `a=1,b=2`."""
+def _as_meant(value: Any, kind: types.Type) -> Any:
+    """Lists are typed as `a,b`, tables as `a=1,b=2`, choices in any case, and a port without quotes."""
+    if isinstance(kind, types.StrType) and type(value) is int:
+        return str(value)
+    if isinstance(kind, types.LiteralType) and isinstance(value, str):
+        return value.strip().lower()
     if not isinstance(value, str) or not isinstance(kind, types.CollectionType | types.DictType):
         return value
     items = [item.strip() for item in value.split(",") if item.strip()]
@@ -110,12 +141,14 @@ def _split(value: Any, kind: types.Type) -> Any:
 
 def _read_config(path: Path) -> dict[str, Any]:
     try:
-        table = tomllib.loads(path.read_text("utf-8-sig"))
+        data = path.read_bytes()
+        table = tomllib.loads(data.decode(json.detect_encoding(data)))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise SettingsError(f"{path} is not TOML in UTF-8: {error}") from None
     config = {name.strip().lower().replace("-", "_"): value for name, value in table.items()}
     known = [field.name for group in GROUPS for field in _fields(group)]
     for name in config:
         if name not in known:
-            raise SettingsError(f"{path}: no setting {name!r}.{did_you_mean(name, known)}")
+            hint = " Settings stand at the top, under no [heading]." if isinstance(config[name], dict) else ""
+            raise SettingsError(f"{path}: no setting {name!r}.{hint or did_you_mean(name, known)}")
     return config

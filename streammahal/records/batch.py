@@ -37,6 +37,8 @@ class Batch:
     """Seconds since the epoch (or the plain number that the stream counts time in); NaN if unknown."""
     rejects: list[Reject] = field(default_factory=list)
     origin: Partition | None = None
+    labels: pl.Series | None = None
+    """The label column's text, where a reader was asked for one; null if empty."""
 
     def __len__(self) -> int:
         return len(self.positions)

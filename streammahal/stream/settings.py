@@ -1,4 +1,4 @@
-"""Settings of the detector that a command runs."""
+"""Settings of the detector that a command runs, and of what it prints."""
 
 from typing import Annotated, Literal
 
@@ -33,3 +33,17 @@ class ModelSettings(Settings):
         | None
     ) = None
     max_keys: Annotated[int, about("Most models to keep. [100000]", ge=1)] | None = None
+
+
+class OutputSettings(Settings):
+    """Output"""
+
+    emit: Annotated[Literal["outliers", "all", "incidents"], about("What goes to stdout.")] = "outliers"
+
+
+class DetectSettings(Settings):
+    """Stored files"""
+
+    model: Annotated[str, about("Resume from this model, and save to it.", metavar="FILE")] | None = None
+    rejects: Annotated[str, about("Write bad records here, with reasons.", metavar="FILE")] | None = None
+    report: Annotated[str, about("Write a self-contained page.", metavar="FILE.html")] | None = None

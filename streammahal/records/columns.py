@@ -1,0 +1,260 @@
+"""Which columns of a stream are features. Each is decided at its first values, record by record."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
+
+from streammahal.errors import InputError, did_you_mean
+from streammahal.records.cells import IGNORED, KEY, LABEL, TEXTS, TIME, UNDECIDED
+from streammahal.records.names import fold, is_id, is_time
+from streammahal.records.numbers import parse_number
+from streammahal.records.settings import RecordSettings
+from streammahal.records.text import listed, printable
+
+log = logging.getLogger(__name__)
+
+MAX_FEATURES = 2048
+MAX_NAMES = 10_000
+MAX_MAGNITUDE = 1e100
+TEXT_AFTER = 20  # a column is text for good once its texts outnumber its numbers by this many
+NOT_UTF8 = "is not UTF-8; for a file, name its --encoding (Excel on Windows writes cp1252)"
+
+Fields = dict[str, str]
+"""One record: each value as it was written, and empty for null."""
+
+
+class BadRecord(Exception):
+    """Why a record is set aside."""
+
+
+class Columns:
+    """The roles of a stream's columns, and the reading of one record by them."""
+
+    def __init__(
+        self,
+        settings: RecordSettings,
+        name: str,
+        known: Sequence[str],
+        memory: dict[str, int],
+        label: str | None,
+    ) -> None:
+        self.name = printable(name)
+        self.settings = settings
+        self.mark: str | None = "."
+        self.memory = memory
+        """What the values have shown so far: the role of a column, or the lead of its texts if positive."""
+        special = ((settings.key, KEY), (settings.time, TIME), (label, LABEL))
+        self._asked = dict.fromkeys(settings.exclude, IGNORED) | {
+            each: role for each, role in special if each
+        }
+        taken = {fold(each) for each in self._asked}
+        if settings.features:
+            self.features = [each for each in dict.fromkeys(settings.features) if each not in self._asked]
+            self._asked |= {each: index for index, each in enumerate(self.features)}
+        else:
+            self.features = [each for each in known if fold(each) not in taken]
+        self.roles = {each: role for each, role in memory.items() if role < 0 and fold(each) not in taken}
+        if settings.time:
+            self.roles = dict.fromkeys(self.roles, IGNORED)
+        self.roles |= {each: index for index, each in enumerate(self.features) if each not in self._asked}
+        self._aliases = {fold(each): each for each in self._asked}
+        self._unseen = dict.fromkeys(self._asked)
+        self._numeric: set[str] = set()
+        self._left_out = {each: "as before" for each, role in self.roles.items() if role == IGNORED}
+        self._announced: tuple[int, set[str]] | None = None
+
+    @property
+    def timed(self) -> bool:
+        return self.settings.time is not None or TIME in self.memory.values()
+
+    @property
+    def set_apart(self) -> dict[str, int]:
+        """Like `memory`, with what the settings left out too, for a later run that does not repeat them."""
+        return self.memory | {name: role for name, role in self.roles.items() if role in (IGNORED, TIME)}
+
+    def expect(self, header: Sequence[str]) -> None:
+        """Match the settings and a stored model's features to a header, before any record."""
+        names = dict.fromkeys(header)
+        for name in [name for name in self.memory if name not in names]:
+            for decisions in (self.memory, self.roles, self._left_out):
+                decisions.pop(name, None)
+        absent = {fold(each): each for each in self.features if each not in names and each not in self._asked}
+        for name in header:
+            if name not in self.roles and self._role_by_settings(name, names) == UNDECIDED:
+                self._left_out[name] = "empty so far"
+                if fold(name) in absent:
+                    self.roles[name] = self.roles[absent.pop(fold(name))]
+        for name in self._unseen:
+            raise InputError(self._no_such_column(name, header))
+        if absent and len(absent) == len(self.features):
+            raise InputError(f"{self.name} has none of the model's features: {listed(self.features)}.")
+        if absent:
+            log.warning(f"{self.name} lacks features of the model: {listed(absent.values())}.")
+
+    def preview(self, records: Iterable[Fields]) -> None:
+        """Where the opening records mix numbers and text, the majority says which of them is the slip."""
+        numbers: Counter[str] = Counter()
+        texts: Counter[str] = Counter()
+        for fields in records:
+            for name, text in fields.items():
+                if name not in self.roles and self._role_by_settings(name, fields) == UNDECIDED:
+                    number = parse_number(text, self.mark)
+                    if number is None or not math.isnan(number):
+                        (texts if number is None else numbers)[name] += 1
+        for name in [name for name in texts if name in numbers and not self.settings.features]:
+            if numbers[name] >= texts[name]:
+                self._numeric.add(name)
+            else:
+                self.memory[name] = TEXT_AFTER - 1
+
+    def read(self, fields: Fields) -> tuple[dict[int, float], list[str]]:
+        """A record's values by feature, and its texts by role. A bad record decides nothing."""
+        values: dict[int, float] = {}
+        texts = [""] * TEXTS
+        undecided: dict[str, float | None] = {}
+        for name, text in fields.items():
+            role = self.roles[name] if name in self.roles else self._role_by_settings(name, fields)
+            if role >= 0:
+                values[role] = self._measurement(name, text)
+            elif role == UNDECIDED:
+                number = parse_number(text, self.mark)
+                if number is None or not math.isnan(number):
+                    undecided[name] = number
+            elif role != IGNORED:
+                texts[role] = text.replace("\n", " ").strip(" ")
+        if self.settings.key and not texts[KEY]:
+            raise BadRecord(_no_key(self.settings.key, tuple(fields)))
+        if undecided:
+            self._decide(undecided, fields, values, texts)
+        _require_a_number(values.values())
+        return values, texts
+
+    def announce(self) -> None:
+        """Say which columns are used and which are not: all of it once, then what is new."""
+        count, said = self._announced or (0, set())
+        if self._announced is None:
+            parts = [f"features {listed(self.features)}"]
+            for what, role in (("key", KEY), ("time", TIME), ("label", LABEL)):
+                if names := [name for name, each in self.roles.items() if each == role]:
+                    parts.append(f"{what} {listed(names)}")
+        else:
+            parts = [f"new features {listed(self.features[count:])}"] if self.features[count:] else []
+        if len(said) < 100 and (names := [name for name in self._left_out if name not in said]):
+            parts.append("left out " + listed(f"{name} ({self._left_out[name]})" for name in names))
+            said.update(names)
+        if parts:
+            log.info(f"{self.name}: {'; '.join(parts)}")
+        if self._announced is None:
+            for name in self._unseen:
+                log.warning(self._no_such_column(name, [*self.roles, *self.memory], "so far "))
+        self._announced = len(self.features), said
+
+    def finish(self) -> None:
+        """At the end of a stream, a column that was asked for and never came is a mistake."""
+        for name in self._unseen:
+            if self._asked[name] != IGNORED:
+                raise InputError(self._no_such_column(name, [*self.roles, *self.memory]))
+
+    def _role_by_settings(self, name: str, siblings: Collection[str]) -> int:
+        asked = name if name in self._asked else self._aliases.get(fold(name))
+        if asked is not None and (asked == name or asked not in siblings):
+            role = self._asked[asked]
+        else:
+            asked = next((each for each in self.settings.exclude if name.startswith(f"{each}.")), None)
+            if asked is None or asked in siblings:
+                return UNDECIDED
+            role = IGNORED
+        if len(self.roles) < MAX_NAMES:
+            self._unseen.pop(asked, None)
+            self.roles[name] = role
+            if role == IGNORED:
+                self._left_out[name] = "excluded"
+        return role
+
+    def _measurement(self, name: str, text: str) -> float:
+        number = parse_number(text, self.mark)
+        if number is None:
+            either = parse_number(text, ".") is not None or parse_number(text, ",") is not None
+            problem = "has a doubtful decimal mark; see --decimal" if either else "is not a number"
+        elif abs(number) > MAX_MAGNITUDE:
+            problem = f"is beyond ±{MAX_MAGNITUDE:g}"
+        else:
+            return number
+        raise BadRecord(f"{name[:100]}: {text[:40]!r} {problem}")
+
+    def _decide(
+        self, undecided: dict[str, float | None], fields: Fields, values: dict[int, float], texts: list[str]
+    ) -> None:
+        """Give roles to the columns whose first values this record holds, if it is a good one."""
+        reasons = {}
+        added = {}
+        room = MAX_NAMES - len(self.roles) - len(self.memory)
+        for name, number in undecided.items():
+            if "\N{REPLACEMENT CHARACTER}" in name or not _is_encodable(name):
+                raise BadRecord(f"a field's name {NOT_UTF8}")
+            parent = name.partition(".")[0]
+            if parent not in fields and self.roles.get(parent, IGNORED) >= 0:
+                raise BadRecord(f"{parent[:100]}: an object or array is not a number")
+            if name not in self.memory and (room := room - 1) < 0:
+                continue
+            if reason := self._why_not_a_feature(name, fields[name], number):
+                reasons[name] = reason
+            else:
+                added[name] = self._measurement(name, fields[name])
+        if len(self.features) + len(added) > MAX_FEATURES:
+            raise BadRecord(f"more than {MAX_FEATURES:,} numeric columns; choose some with --features")
+        _require_a_number([*values.values(), *added.values()])
+
+        for name, number in added.items():
+            self.roles[name] = len(self.features)
+            values[len(self.features)] = number
+            self.features.append(name)
+            self.memory.pop(name, None)
+            self._left_out.pop(name, None)
+        for name, reason in reasons.items():
+            self._left_out[name] = reason
+            lead = self.memory.get(name, 0) + (1 if undecided[name] is None else -1)
+            if reason == "text" and lead < TEXT_AFTER:
+                self.memory[name] = lead
+            elif reason == "a time" and not self.timed:
+                self.roles[name] = self.memory[name] = TIME
+                texts[TIME] = fields[name].replace("\n", " ").strip(" ")
+                del self._left_out[name]
+            else:
+                self.roles[name] = self.memory[name] = IGNORED
+        if room < 0:
+            self._left_out["further fields"] = f"more than {MAX_NAMES:,} names"
+
+    def _why_not_a_feature(self, name: str, text: str, number: float | None) -> str | None:
+        if is_time(name, text, number):
+            return "a time"
+        if self.settings.features:
+            return "not in --features"
+        if number is None:
+            doubtful = self.mark is None and parse_number(text, ",") is not None
+            return None if doubtful or name in self._numeric else "text"
+        if self.memory.get(name, 0) > 0:
+            return "text"
+        return "an id or counter" if is_id(name, number) else None
+
+    def _no_such_column(self, name: str, known: Sequence[str], when: str = "") -> str:
+        others = list(dict.fromkeys(known))
+        return (
+            f"{self.name}: {when}no column {name!r}.{did_you_mean(name, others)} Columns: {listed(others)}."
+        )
+
+
+def _require_a_number(values: Iterable[float]) -> None:
+    if all(map(math.isnan, values)):
+        raise BadRecord("no feature has a value")
+
+
+def _is_encodable(name: str) -> bool:
+    return name.encode(errors="replace").decode() == name
+
+
+@lru_cache(maxsize=16)
+def _no_key(key: str, names: tuple[str, ...]) -> str:
+    return f"no key {key!r}." + ("" if key in names else did_you_mean(key, names))

@@ -1,0 +1,241 @@
+"""Records' bytes to a Batch: a compiled scanner takes the plain records, and Python the rest."""
+
+import json
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from streammahal.arrays import Bools, Bytes, Floats, Ints
+from streammahal.records.batch import Batch, Reject
+from streammahal.records.cells import KEY, LABEL, TEXTS, TIME, gather_texts
+from streammahal.records.columns import NOT_UTF8, BadRecord, Columns, Fields
+from streammahal.records.scan_json import MAX_DEPTH, hash_path, scan_json
+from streammahal.records.settings import RecordSettings
+from streammahal.records.times import TimeReader
+
+log = logging.getLogger(__name__)
+
+MAX_RECORD_BYTES = 1 << 20
+PREVIEW_RECORDS = 100
+COUNTER_ROWS = 20
+
+
+class Decoder(ABC):
+    """Decodes one ordered stream.
+
+    To carry on where another decoder stopped, pass its model's features as `known`, and its `memory`.
+    """
+
+    def __init__(
+        self,
+        settings: RecordSettings,
+        *,
+        known: Sequence[Hashable] = (),
+        memory: dict[str, int] | None = None,
+        name: str = "the stream",
+        label: str | None = None,
+    ) -> None:
+        self.columns = Columns(settings, name, [str(each) for each in known], dict(memory or {}), label)
+        # A model trained on an array names its features by integers.
+        self._known: dict[str, Any] = {str(each): each for each in known if not isinstance(each, str)}
+        self._labelled = label is not None
+        self._times = TimeReader(self.columns.name, settings.time_format)
+        self._is_new = not known and not memory
+        self._opening = np.empty((COUNTER_ROWS if known or settings.features else 0, 0))
+
+    @property
+    def memory(self) -> dict[str, int]:
+        return dict(self.columns.memory)
+
+    def decode(
+        self, data: bytes | Bytes, starts: Ints, ends: Ints, positions: Ints, keys: pl.Series | None = None
+    ) -> Batch:
+        """Record i is `data[starts[i]:ends[i]]`. `keys`, if given, has a key or a null for each."""
+        buffer = np.frombuffer(memoryview(data).toreadonly(), np.uint8)
+        bounds = np.array([starts, ends], np.int64)
+        reasons = {}
+        for row in np.flatnonzero(bounds[1] - bounds[0] > MAX_RECORD_BYTES).tolist():
+            reasons[row] = f"longer than {MAX_RECORD_BYTES >> 20} MiB"
+        if keys is not None and keys.has_nulls():
+            reasons |= dict.fromkeys(keys.is_null().arg_true(), "the message has no key")
+        values, spans, texts = self._read(buffer, bounds, reasons)
+
+        features = tuple(map(self._known.get, self.columns.features, self.columns.features))
+        batch = Batch(features, values, np.asarray(positions, np.int64), keys)
+        if self.columns.settings.key:
+            batch.keys = gather_texts(texts, spans[:, KEY])
+            for row in batch.keys.str.contains("\N{REPLACEMENT CHARACTER}", literal=True).arg_true():
+                reasons.setdefault(row, f"the key {NOT_UTF8}")
+        if self.columns.timed:
+            batch.times, words = self._times.read(texts, spans[:, TIME])
+            for row in words.tolist():
+                reasons.setdefault(row, "the time is a word")
+        if self._labelled:
+            batch.labels = gather_texts(texts, spans[:, LABEL]).replace("", None)
+        if reasons:
+            _set_aside(batch, reasons, buffer, bounds)
+        if len(batch):
+            self.columns.announce()
+            self._watch_for_counters(batch)
+        return batch
+
+    @abstractmethod
+    def fields(self, text: str) -> Fields:
+        """One record's fields, or BadRecord."""
+
+    @abstractmethod
+    def _scan(
+        self, data: Bytes, bounds: Ints, keyed: bool, values: Floats, spans: Ints, pending: Bools
+    ) -> None:
+        """Read those pending records that are plain under the roles known now."""
+
+    def _read(self, data: Bytes, bounds: Ints, reasons: dict[int, str]) -> tuple[Floats, Ints, Bytes]:
+        """The values, and the spans of the texts with the bytes they lie in. Bad rows join `reasons`."""
+        columns, view = self.columns, data.data
+        pending = np.ones(bounds.shape[1], np.bool_)
+        pending[list(reasons)] = False
+        if self._is_new and pending.any():
+            self._is_new = False
+            columns.preview(self._previewed(view, bounds[:, pending][:, :PREVIEW_RECORDS]))
+        values = np.full((len(pending), len(columns.features)), np.nan)
+        spans = np.zeros((len(pending), TEXTS, 2), np.int64)
+        odd: list[tuple[int, dict[int, float], list[str]]] = []
+        patience = 1
+        while pending.any():
+            self._scan(data, bounds, columns.settings.key is not None, values, spans, pending)
+            before = len(columns.roles), columns.mark
+            for done, row in enumerate(np.flatnonzero(pending).tolist(), 1):
+                pending[row] = False
+                try:
+                    odd.append((row, *columns.read(self.fields(_text(view, bounds[0, row], bounds[1, row])))))
+                except BadRecord as reason:
+                    reasons[row] = str(reason)
+                # New roles make more records plain. Scanning again ever more rarely keeps the work linear.
+                if done >= patience and (len(columns.roles), columns.mark) != before:
+                    break
+            patience *= 2
+            values = widen(values, len(columns.features))
+            values[pending] = np.nan
+        spans[list(reasons)] = 0
+        extra = bytearray()
+        for row, numbers, texts in odd:
+            values[row] = [numbers.get(index, np.nan) for index in range(values.shape[1])]
+            for role, text in enumerate(texts):
+                start = len(data) + len(extra)
+                extra += text.encode(errors="surrogatepass")
+                spans[row, role] = start, len(data) + len(extra)
+        return values, spans, np.frombuffer(b"".join([view, extra]), np.uint8) if extra else data
+
+    def _previewed(self, view: memoryview, bounds: Ints) -> Iterator[Fields]:
+        for start, end in bounds.T:
+            with suppress(BadRecord):
+                yield self.fields(_text(view, start, end))
+
+    def _watch_for_counters(self, batch: Batch) -> None:
+        """Only its later values give away a counter with an odd name, too late to leave it out."""
+        if len(self._opening) >= COUNTER_ROWS:
+            return
+        rows = [widen(self._opening, len(batch.features)), batch.values[:COUNTER_ROWS]]
+        self._opening = np.vstack(rows)[:COUNTER_ROWS]
+        if len(self._opening) == COUNTER_ROWS:
+            for index in np.flatnonzero((np.diff(self._opening, axis=0) == 1).all(axis=0)):
+                log.warning(
+                    f"{self.columns.name}: the feature {batch.features[index]!r} counts up by one. "
+                    "If it is a row counter, leave it out with --exclude."
+                )
+
+
+class JsonDecoder(Decoder):
+    """JSON objects. Nested fields and the items of arrays are named by dotted paths."""
+
+    def __init__(self, settings: RecordSettings, **options: Any) -> None:
+        super().__init__(settings, **options)
+        self._hashed = 0
+        self._roles: dict[int, int] = {}
+        self._table = np.empty((2, 0), np.int64)
+
+    def decode_objects(self, objects: Sequence[Any], positions: Ints, keys: pl.Series | None = None) -> Batch:
+        """Records that are already Python objects, read exactly as their JSON would be."""
+        return self.decode_messages(
+            [msgspec.json.encode(each, enc_hook=str) for each in objects], positions, keys
+        )
+
+    def decode_messages(
+        self, messages: Sequence[bytes], positions: Ints, keys: pl.Series | None = None
+    ) -> Batch:
+        edges = np.cumsum([0, *map(len, messages)])
+        return self.decode(b"".join(messages), edges[:-1], edges[1:], positions, keys)
+
+    def fields(self, text: str) -> Fields:
+        try:
+            record = _JSON.decode(text.removeprefix("\N{BYTE ORDER MARK}"))
+        except json.JSONDecodeError as error:
+            raise BadRecord(f"not JSON: {error.msg.removesuffix(' at')} at character {error.pos}") from None
+        except RecursionError:
+            raise BadRecord(_TOO_DEEP) from None
+        if not isinstance(record, tuple):
+            raise BadRecord("not a JSON object")
+        fields: Fields = {}
+        _flatten(record, "", fields, 1)
+        return fields
+
+    def _scan(
+        self, data: Bytes, bounds: Ints, keyed: bool, values: Floats, spans: Ints, pending: Bools
+    ) -> None:
+        if self._hashed < len(self.columns.roles):
+            for name, role in list(self.columns.roles.items())[self._hashed :]:
+                for spelling in {json.dumps(name), json.dumps(name, ensure_ascii=False)}:
+                    self._roles[hash_path(spelling[1:-1].encode(errors="surrogatepass"))] = role
+            self._hashed = len(self.columns.roles)
+            self._table = np.array(sorted(self._roles.items()), np.int64).T.copy()
+        scan_json(data, bounds, keyed, values, spans, pending, self._table[0], self._table[1])
+
+
+# Numbers keep their spelling, for keys; objects become tuples of pairs. Python writes NaN for "missing".
+_JSON = json.JSONDecoder(
+    parse_float=str,
+    parse_int=str,
+    parse_constant=lambda word: "" if word == "NaN" else word,
+    object_pairs_hook=tuple,
+)
+_TOO_DEEP = f"nested more than {MAX_DEPTH} deep"
+_LITERALS = {None: "", True: "true", False: "false"}
+
+
+def _flatten(container: tuple[Any, ...] | list[Any], prefix: str, fields: Fields, depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise BadRecord(_TOO_DEEP)
+    for name, value in container if isinstance(container, tuple) else enumerate(container):
+        if isinstance(value, tuple | list):
+            _flatten(value, f"{prefix}{name}.", fields, depth + 1)
+        else:
+            fields[f"{prefix}{name}"] = value if isinstance(value, str) else _LITERALS[value]
+
+
+def widen(values: Floats, width: int) -> Floats:
+    """Add the features that came later, as missing."""
+    if values.shape[1] == width:
+        return values
+    return np.hstack([values, np.full((len(values), width - values.shape[1]), np.nan)])
+
+
+def _text(view: memoryview, start: int, end: int) -> str:
+    return str(view[start:end], "utf-8", "replace")
+
+
+def _set_aside(batch: Batch, reasons: dict[int, str], data: Bytes, bounds: Ints) -> None:
+    good = np.ones(len(batch), np.bool_)
+    for row, reason in sorted(reasons.items()):
+        good[row] = False
+        raw = data[bounds[0, row] : bounds[1, row]][:MAX_RECORD_BYTES].tobytes()
+        batch.rejects.append(Reject(int(batch.positions[row]), reason, raw))
+    batch.values, batch.positions = batch.values.compress(good, axis=0), batch.positions[good]
+    batch.keys = None if batch.keys is None else batch.keys.filter(good)
+    batch.labels = None if batch.labels is None else batch.labels.filter(good)
+    batch.times = None if batch.times is None else batch.times[good]

@@ -1,0 +1,188 @@
+"""The scanner of plain JSON objects. Fields are known by a hash of their dotted path, as spelt in JSON."""
+
+import math
+
+import numpy as np
+
+from streammahal.arrays import Bools, Bytes, Floats, Ints
+from streammahal.core.jit import kernel, step
+from streammahal.records.cells import (
+    IGNORED,
+    NEWLINE,
+    QUOTE,
+    SPACE,
+    TAB,
+    UNDECIDED,
+    is_usable,
+    take_cell,
+)
+from streammahal.records.numbers import COMMA, MINUS, POINT, ZERO, byte_at, is_digit, read_number
+
+MAX_DEPTH = 32
+
+OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY, COLON, BACKSLASH, RETURN = b"{}[]:\\\r"
+_SEED, _PRIME = 0xCBF29CE484222325 - 2**64, 0x100000001B3  # FNV-1a, in signed 64 bits
+_NULL, _NAN, _TRUE, _FALSE = (int.from_bytes(word) for word in (b"null", b"NaN", b"true", b"false"))
+_ESCAPED = np.array([byte in b'"\\/bfnrt' for byte in range(256)])
+_HEXADECIMAL = np.array([byte in b"0123456789abcdefABCDEF" for byte in range(256)])
+
+
+def hash_path(spelling: bytes) -> int:
+    path = _SEED
+    for byte in spelling:
+        path = ((path ^ byte) * _PRIME + 2**63) % 2**64 - 2**63
+    return path
+
+
+@step
+def _extend(path: int, byte: int) -> int:
+    return np.int64(np.uint64(path ^ byte) * np.uint64(_PRIME))  # type: ignore[return-value]
+
+
+@step
+def _extend_by_index(path: int, index: int) -> int:
+    unit = 1
+    while unit * 10 <= index:
+        unit *= 10
+    while unit:
+        path = _extend(path, ZERO + index // unit % 10)
+        unit //= 10
+    return path
+
+
+@step
+def _role_of(path: int, paths: Ints, roles: Ints) -> int:
+    low, high = 0, len(paths)
+    while low < high:
+        middle = (low + high) >> 1
+        if paths[middle] == path:
+            return roles[middle]  # type: ignore[no-any-return]
+        low, high = (middle + 1, high) if paths[middle] < path else (low, middle)
+    return UNDECIDED
+
+
+@step
+def _skip_space(data: Bytes, i: int, end: int) -> int:
+    while byte_at(data, i, end) in (SPACE, NEWLINE, TAB, RETURN):
+        i += 1
+    return i
+
+
+@step
+def _read_string(data: Bytes, i: int, end: int) -> tuple[int, bool]:
+    """Where the string whose text starts at `i` closes (-1 if malformed), and whether it has escapes."""
+    escapes = False
+    while byte_at(data, i, end) != QUOTE:
+        byte = byte_at(data, i, end)
+        if byte < SPACE:
+            return -1, escapes
+        if byte == BACKSLASH:
+            escapes = True
+            i += 1
+            if byte_at(data, i, end) == ord("u"):
+                for digit in range(i + 1, i + 5):
+                    if not _HEXADECIMAL[byte_at(data, digit, end)]:
+                        return -1, escapes
+            elif not _ESCAPED[byte_at(data, i, end)]:
+                return -1, escapes
+        i += 1
+    return i, escapes
+
+
+@step
+def _take_scalar(data: Bytes, i: int, end: int, role: int, values: Floats, spans: Ints) -> int:
+    """Take the value at `i`; where it stops, or -1 if it is not plain."""
+    byte = byte_at(data, i, end)
+    first = i + (byte == MINUS)
+    if is_digit(byte_at(data, first, end)):
+        if (byte_at(data, first, end) == ZERO) & is_digit(byte_at(data, first + 1, end)):
+            return -1
+        value, after = read_number(data, i, end, POINT)
+        if role >= 0:
+            values[role] = value
+            return -1 if math.isnan(value) else after
+        start, stop = i, after
+    elif byte == QUOTE:
+        stop, escapes = _read_string(data, i + 1, end)
+        if stop < 0 or (escapes and role != IGNORED):
+            return -1
+        start, after = i + 1, stop + 1
+    else:
+        word, after = 0, i
+        while after < i + 5 and ord("a") <= byte_at(data, after, end) | 32 <= ord("z"):
+            word = word << 8 | byte_at(data, after, end)
+            after += 1
+        if word not in (_NULL, _NAN, _TRUE, _FALSE):
+            return -1
+        start, stop = i, (i if word in (_NULL, _NAN) else after)
+    return after if after >= 0 and take_cell(data, start, stop, role, POINT, values, spans) else -1
+
+
+@step
+def _scan_object(
+    data: Bytes, i: int, end: int, paths: Ints, roles: Ints, values: Floats, spans: Ints, stack: Ints
+) -> bool:
+    i = _skip_space(data, i, end)
+    if byte_at(data, i, end) != OPEN_OBJECT:
+        return False
+    i += 1
+    depth, parent, count, closer = 0, _SEED, 0, CLOSE_OBJECT
+    while True:
+        i = _skip_space(data, i, end)
+        if byte_at(data, i, end) == closer:
+            i += 1
+            if depth == 0:
+                return _skip_space(data, i, end) == end
+            depth -= 1
+            parent, count, closer = stack[depth, 0], stack[depth, 1], stack[depth, 2]
+            continue
+        if count:
+            if byte_at(data, i, end) != COMMA:
+                return False
+            i = _skip_space(data, i + 1, end)
+        if closer == CLOSE_ARRAY:
+            path = _extend_by_index(parent, count)
+        else:
+            stop, _ = _read_string(data, i + 1, end)
+            if byte_at(data, i, end) != QUOTE or stop < 0:
+                return False
+            path = parent
+            for letter in range(i + 1, stop):
+                path = _extend(path, byte_at(data, letter, stop))
+            i = _skip_space(data, stop + 1, end)
+            if byte_at(data, i, end) != COLON:
+                return False
+            i = _skip_space(data, i + 1, end)
+        count += 1
+        byte = byte_at(data, i, end)
+        if byte in (OPEN_OBJECT, OPEN_ARRAY):
+            if depth == len(stack):
+                return False
+            stack[depth, 0], stack[depth, 1], stack[depth, 2] = parent, count, closer
+            depth, parent, count = depth + 1, _extend(path, POINT), 0
+            closer = CLOSE_OBJECT if byte == OPEN_OBJECT else CLOSE_ARRAY
+            i += 1
+        else:
+            i = _take_scalar(data, i, end, _role_of(path, paths, roles), values, spans)
+            if i < 0:
+                return False
+
+
+@kernel
+def scan_json(
+    data: Bytes,
+    bounds: Ints,
+    keyed: bool,
+    values: Floats,
+    spans: Ints,
+    pending: Bools,
+    paths: Ints,
+    roles: Ints,
+) -> None:
+    """Read the pending records that are plain, and clear their mark. `paths` is sorted."""
+    stack = np.empty((MAX_DEPTH - 1, 3), np.int64)
+    for row in range(len(pending)):
+        if pending[row]:
+            start, end = max(bounds[0, row], 0), min(bounds[1, row], len(data))
+            plain = _scan_object(data, start, end, paths, roles, values[row], spans[row], stack)
+            pending[row] = not (plain and is_usable(values[row], spans[row], keyed))

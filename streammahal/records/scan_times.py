@@ -1,0 +1,108 @@
+"""The scanner of times: epochs in any unit, and ISO 8601 with its everyday liberties."""
+
+import math
+
+import numpy as np
+
+from streammahal.arrays import Bytes, Floats, Ints
+from streammahal.core.jit import kernel, step
+from streammahal.records.cells import SPACE
+from streammahal.records.numbers import COMMA, MINUS, PLUS, POINT, ZERO, byte_at, is_digit, read_number
+
+LAST_SECOND = 6e10  # some 1,900 years from 1970
+
+_COLON, _SLASH, _T = b":/T"
+_AM, _PM, _Z, _UTC, _GMT = (int.from_bytes(word) for word in (b"am", b"pm", b"z", b"utc", b"gmt"))
+_DAYS_BEFORE = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
+
+
+@step
+def _read_part(data: Bytes, i: int, end: int, most: int) -> tuple[int, int]:
+    """A number of up to `most` digits (-1 if there is none), and where it stops."""
+    value, start = 0, i
+    while i < start + most and is_digit(byte_at(data, i, end)):
+        value = value * 10 + byte_at(data, i, end) - ZERO
+        i += 1
+    return (value if i > start else -1), i
+
+
+@step
+def _read_fraction(data: Bytes, start: int, end: int) -> tuple[int, int]:
+    """In millionths. Further digits are dropped."""
+    millionths, i = _read_part(data, start, end, 6)
+    _, stop = _read_part(data, i, end, 12)
+    return max(millionths, 0) * 10 ** (start + 6 - i), stop
+
+
+@step
+def _read_word(data: Bytes, i: int, end: int) -> tuple[int, int]:
+    word = 0
+    i += byte_at(data, i, end) == SPACE
+    while word < 1 << 24 and ord("a") <= byte_at(data, i, end) | 32 <= ord("z"):
+        word = word << 8 | byte_at(data, i, end) | 32
+        i += 1
+    return word, i
+
+
+@step
+def _read_clock(data: Bytes, i: int, end: int) -> float:
+    """Microseconds since midnight in UTC."""
+    hour, i = _read_part(data, i, end, 2)
+    if byte_at(data, i, end) != _COLON:
+        return math.nan
+    minute, i = _read_part(data, i + 1, end, 2)
+    second, microsecond, offset = 0, 0, 0
+    if byte_at(data, i, end) == _COLON:
+        second, i = _read_part(data, i + 1, end, 2)
+    if byte_at(data, i, end) in (POINT, COMMA):
+        microsecond, i = _read_fraction(data, i + 1, end)
+    word, i = _read_word(data, i, end)
+    if word in (_AM, _PM) and 1 <= hour <= 12:
+        hour = hour % 12 + 12 * (word == _PM)
+        word, i = _read_word(data, i, end)
+    sign = byte_at(data, i, end)
+    if sign in (PLUS, MINUS):
+        hours, i = _read_part(data, i + 1, end, 2)
+        minutes, i = _read_part(data, i + (byte_at(data, i, end) == _COLON), end, 2)
+        if not (0 <= hours < 24 and minutes < 60):
+            return math.nan
+        offset = (hours * 60 + max(minutes, 0)) * (1 if sign == PLUS else -1)
+    if i == end and word in (0, _Z, _UTC, _GMT) and 0 <= hour < 24 and 0 <= minute < 60 and 0 <= second <= 60:
+        return ((hour * 60 + minute - offset) * 60 + second) * 1e6 + microsecond
+    return math.nan
+
+
+@step
+def _read_date(data: Bytes, start: int, end: int) -> float:
+    year, i = _read_part(data, start, end, 4)
+    mark = byte_at(data, i, end)
+    month, i = _read_part(data, i + 1, end, 2)
+    if year < 1000 or mark not in (MINUS, _SLASH) or byte_at(data, i, end) != mark or not 1 <= month <= 12:
+        return math.nan
+    day, i = _read_part(data, i + 1, end, 2)
+    leap = year % 4 == 0 and (year % 100 != 0 or year % 400 == 0)
+    if not 1 <= day <= _DAYS_BEFORE[month] - _DAYS_BEFORE[month - 1] + (leap and month == 2):
+        return math.nan
+    past = year - 1
+    days = past * 365 + past // 4 - past // 100 + past // 400 - 719_162
+    days += _DAYS_BEFORE[month - 1] + (leap and month > 2) + day - 1
+    if i == end:
+        return days * 86_400.0
+    if byte_at(data, i, end) not in (_T, SPACE):
+        return math.nan
+    return (days * 86_400e6 + _read_clock(data, i + 1, end)) / 1e6
+
+
+@kernel
+def scan_times(data: Bytes, starts: Ints, stops: Ints, seconds: Floats) -> None:
+    """NaN for any other spelling. Epochs in milli-, micro- and nanoseconds are known by their size."""
+    for row in range(len(starts)):
+        start, end = starts[row], min(stops[row], len(data))
+        value = _read_date(data, start, end)
+        for mark in (POINT, COMMA):
+            if math.isnan(value):
+                value, stop = read_number(data, start, end, mark)
+                size = abs(value)
+                unit = 1e9 if size >= 1e17 else 1e6 if size >= 1e14 else 1e3 if size >= 1e11 else 1.0
+                value = value / unit if stop == end else math.nan
+        seconds[row] = value if abs(value) <= LAST_SECOND else math.nan

@@ -1,0 +1,16 @@
+"""Users' text, made safe and short for a terminal."""
+
+from collections.abc import Iterable
+
+
+def printable(text: str) -> str:
+    """`text` with its control characters spelt out, so that they cannot act."""
+    if text.isprintable():
+        return text
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def listed(names: Iterable[str], most: int = 30) -> str:
+    every = list(names)
+    shown = ", ".join(printable(name[:120]) for name in every[:most])
+    return shown + (f" and {len(every) - most:,} more" if len(every) > most else "")

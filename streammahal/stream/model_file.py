@@ -1,0 +1,67 @@
+"""The file that `detect --model` resumes from and saves to."""
+
+import fcntl
+import glob
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from streammahal.errors import SettingsError, StreamMahalError
+from streammahal.estimators.keyed import KeyedDetector
+from streammahal.storage import State, refusing_damage
+from streammahal.stream.pipeline import Pipeline
+from streammahal.stream.settings import ModelSettings
+
+
+class Reading(msgspec.Struct):
+    """How a model's records were read, so that a later run need not be told again."""
+
+    key: str | None = None
+    set_apart: dict[str, int] = {}
+
+    def store_in(self, state: State) -> None:
+        state.meta["reading"] = msgspec.to_builtins(self)
+
+
+def resume(state: State, name: str, settings: ModelSettings, key: str | None) -> tuple[Pipeline, Reading]:
+    pipeline = Pipeline.from_state(state, name)
+    with refusing_damage(name):
+        reading = msgspec.convert(state.meta.get("reading", {}), Reading)
+    reading.key = key or reading.key
+    is_keyed = isinstance(pipeline.model, KeyedDetector)
+    if is_keyed and not reading.key:
+        raise SettingsError(f"{name} holds one model a key. Name the column with --key.")
+    if reading.key and not is_keyed:
+        raise SettingsError(f"{name} holds a single model. Leave out --key, or give --model a new file.")
+    pipeline.adopt(settings)
+    return pipeline, reading
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keep other runs off a model. A save replaces the file, so the lock is on one beside it."""
+    target = path.resolve()
+    lock = target.with_name(f".{target.name}.lock")
+    try:
+        file = lock.open("ab")
+    except OSError as error:
+        raise StreamMahalError(f"{path} cannot be saved: {error.strerror}") from None
+    with file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            is_ours = os.path.samestat(os.fstat(file.fileno()), lock.stat())
+        except (BlockingIOError, FileNotFoundError):
+            is_ours = False
+        if not is_ours:
+            raise StreamMahalError(
+                f"{path} is in use by another run. Wait for it, or give --model another file."
+            )
+        for draft in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.tmp"):
+            draft.unlink()  # left by a run that was killed while saving
+        try:
+            yield
+        finally:
+            lock.unlink(missing_ok=True)

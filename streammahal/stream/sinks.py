@@ -1,0 +1,145 @@
+"""Sinks that print or count what the loop gives."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from streammahal.alerts.incident import Reading, describe
+from streammahal.arrays import Ints
+from streammahal.estimators.keyed import KeyedDetector
+from streammahal.records.text import printable
+from streammahal.records.times import format_time
+from streammahal.stream.output import reject_json, verdict_lines
+from streammahal.stream.pipeline import Outcome
+
+log = logging.getLogger(__name__)
+
+REJECTS_TO_SHOW = 5
+SECONDS_BETWEEN_REJECTS = 60
+
+
+def json_lines(outcome: Outcome, emit: str) -> bytes:
+    if emit == "incidents":
+        return msgspec.json.Encoder().encode_lines(outcome.incidents)
+    return verdict_lines(outcome.batch, outcome.verdicts, _rows(outcome, emit))
+
+
+class Table:
+    """The same for people. A stream has no widest row, so columns only ever widen."""
+
+    def __init__(self) -> None:
+        self._widths: list[int] = []
+
+    def lines(self, outcome: Outcome, emit: str) -> str:
+        rows = list(_incident_rows(outcome) if emit == "incidents" else _verdict_rows(outcome, emit))
+        if not rows:
+            return ""
+        cells = [list(row.values()) for row in rows]
+        if len(self._widths) != len(rows[0]):
+            cells.insert(0, list(rows[0]))
+            self._widths = [7] + [0] * (len(rows[0]) - 1)
+        self._widths = [
+            max(width, *map(len, column)) for width, *column in zip(self._widths, *cells, strict=True)
+        ]
+        return "".join("  ".join(map(str.ljust, row, self._widths)).rstrip() + "\n" for row in cells)
+
+
+def _rows(outcome: Outcome, emit: str) -> Ints:
+    return np.arange(len(outcome.batch)) if emit == "all" else outcome.verdicts.flagged
+
+
+def _verdict_rows(outcome: Outcome, emit: str) -> Iterator[dict[str, str]]:
+    batch, verdicts = outcome.batch, outcome.verdicts
+    for row in _rows(outcome, emit).tolist():
+        cells = _place(
+            outcome, batch.positions[row], None if batch.times is None else format_time(batch.times[row])
+        )
+        if batch.keys is not None:
+            cells["key"] = printable(batch.keys[row][:40])
+        is_warm = verdicts.is_warm[row]
+        cells["distance"] = f"{verdicts.distance[row]:.3g}" if is_warm else "-"
+        cells["limit"] = f"{verdicts.threshold_sq[row] ** 0.5:.3g}" if is_warm else "-"
+        cells["why"] = "" if is_warm else "warming up"
+        if verdicts.is_outlier[row]:
+            causes = [
+                Reading(str(each.feature), each.observed, each.expected, each.share)
+                for each in verdicts.causes(row)
+            ]
+            cells["why"] = describe(None, tuple(causes[:3]), 1, None)
+        yield cells
+
+
+def _incident_rows(outcome: Outcome) -> Iterator[dict[str, str]]:
+    for incident in outcome.incidents:
+        is_open = incident.status == "open"
+        where = (incident.start, incident.start_time) if is_open else (incident.end, incident.end_time)
+        status = incident.severity if is_open else incident.status
+        yield _place(outcome, *where) | {"status": f"{status:8}", "incident": incident.message}
+
+
+def _place(outcome: Outcome, position: int, moment: str | float | None) -> dict[str, str]:
+    origin = outcome.batch.origin
+    cells = {"row": str(position)} if origin is None else {"offset": f"{origin.partition}:{position}"}
+    return cells if moment is None else cells | {"time": str(moment)}
+
+
+class RejectFile:
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._file = Path(path).open("wb")  # noqa: SIM115
+
+    def write(self, outcome: Outcome) -> None:
+        batch = outcome.batch
+        try:
+            self._file.write(b"".join(reject_json(reject, batch.origin) + b"\n" for reject in batch.rejects))
+            self._file.flush()
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, self._path) from None
+
+    def close(self) -> None:
+        with suppress(OSError):  # `write` has reported it
+            self._file.close()
+
+
+class Tally:
+    """Counts for the progress line and the summary. It also says why records are set aside."""
+
+    def __init__(self) -> None:
+        self.records = self.judged = self.flagged = self.rejected = self.incidents = self.new_normals = 0
+        self._keys: dict[object, int] = {}
+        self._shown_at = 0.0
+
+    def write(self, outcome: Outcome) -> None:
+        batch, verdicts = outcome.batch, outcome.verdicts
+        self.records += len(batch)
+        self.judged += int(np.count_nonzero(verdicts.is_warm))
+        self.flagged += len(verdicts.flagged)
+        self.new_normals += int(np.count_nonzero(verdicts.is_new_normal))
+        self.incidents += outcome.incidents.opened
+        if isinstance(outcome.model, KeyedDetector):
+            self._keys[batch.origin] = len(outcome.model)
+        is_due = time.monotonic() - self._shown_at > SECONDS_BETWEEN_REJECTS
+        for reject in batch.rejects[: max(REJECTS_TO_SHOW - self.rejected, is_due)]:
+            place = "Row" if batch.origin is None else "{}[{}] offset".format(*batch.origin)
+            log.warning(f"{place} {reject.position} is set aside: {printable(reject.reason)}")
+            self._shown_at = time.monotonic()
+        self.rejected += len(batch.rejects)
+
+    def __str__(self) -> str:
+        records = _count(self.records, "record")
+        if keys := sum(self._keys.values()):
+            records += f" of {_count(keys, 'key')}"
+        share = f" ({self.flagged / self.records:.2%})" if self.flagged else ""
+        parts = [records, _count(self.flagged, "outlier") + share, _count(self.incidents, "incident")]
+        if self.new_normals:
+            parts.append(f"{_count(self.new_normals, 'lasting change')} relearned")
+        return ", ".join([*parts, f"{self.rejected:,} rejected"])
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
