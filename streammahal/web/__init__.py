@@ -1,1 +1,1 @@
-"""The live page, the report and the metrics."""
+"""What people look at: the live page, the report, the metrics and the distance patterns."""

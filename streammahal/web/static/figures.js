@@ -1,0 +1,38 @@
+// Sections of tables and line charts.
+
+const names = [...new Set(embedded.flatMap(({ charts }) => charts.flatMap(({ lines }) => lines.map(({ name }) => name))))];
+
+function tableOf({ columns, rows }) {
+  const isNumber = (cell) => /^[-+]?[\d.,]+\s?[%a-z]?$/i.test(cell);
+  const numeric = [...columns.keys()].filter((index) => rows.some((row) => isNumber(row[index])));
+  const cells = (row) => row.map((cell) => (typeof cell === "string" ? cell : number(cell)));
+  const table = fillTable(element("table"), columns, rows.map((row) => ({ cells: cells(row) })), numeric);
+  return element("div", { className: "scroll" }, table);
+}
+
+function drawLines(target, chart) {
+  const traces = chart.lines.map(({ name, x, y }) => {
+    const index = names.indexOf(name);
+    const dash = ["solid", "dash", "dot"][Math.floor(index / PALETTE.length) % 3];
+    const line = { color: PALETTE[index % PALETTE.length], dash, width: 1.8 };
+    return { x, y, line, name: label(name), mode: "lines", hoverlabel: { namelength: -1 } };
+  });
+  draw(target, traces, {
+    xaxis: axis(chart.x_label, chart.log_x ? { type: "log", dtick: 1 } : {}),
+    yaxis: axis(chart.y_label, chart.log_y ? { type: "log", dtick: 1 } : {}),
+    showlegend: true,
+  });
+}
+
+const drawings = [];
+for (const { heading, note, table, charts } of embedded) {
+  const figures = charts.map((chart) => {
+    const target = element("div", { className: "chart" });
+    drawings.push(() => drawLines(target, chart));
+    return element("div", {}, element("h3", {}, chart.title), target);
+  });
+  const parts = [element("h2", {}, heading), element("p", { className: "note" }, note), table ? tableOf(table) : ""];
+  byId("sections").append(element("section", { className: "card" }, ...parts, element("div", { className: "charts" }, ...figures)));
+}
+// Only now does each chart have its final width.
+for (const drawing of drawings) drawing();
