@@ -196,7 +196,8 @@ class Outbox:
         for number, letter in sorted(letters.items()):
             for receiver in letter.owed_to:
                 self._queues[receiver][number] = None
-            if not letter.owed_to and self._firing.pop(letter.incident.id, None):
+            if not letter.owed_to and letter.incident.id in self._firing:
+                del self._firing[letter.incident.id]
                 self._held[letter.incident.id] = number
             if letter.owed_to or self._held.get(letter.incident.id) == number:
                 self._letters[number] = letter.incident

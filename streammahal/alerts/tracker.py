@@ -108,8 +108,7 @@ class Tracker:
         return tracker
 
     def _open_slots(self) -> Ints:
-        active = np.flatnonzero(self._pulses["calm_needed"])
-        return active[self._episodes["is_incident"][active]]
+        return np.flatnonzero((self._pulses["calm_needed"] != 0) & self._episodes["is_incident"])
 
     def _make_room(self, slots: int) -> None:
         if slots > len(self._pulses):
@@ -120,7 +119,7 @@ class Tracker:
 
     def _name(self, events: Table, batch: Batch, first_row: int) -> Table:
         """The key of each event. A slot may have changed hands within the batch."""
-        keys = self._keys[events["slot"]]
+        keys: Table = self._keys[events["slot"]]
         if batch.keys is not None and len(events):
             rows = events["opening_row"] - first_row
             keys[rows >= 0] = batch.keys.gather(rows[rows >= 0]).to_numpy()

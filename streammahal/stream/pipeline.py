@@ -94,7 +94,7 @@ class Pipeline:
 
     def _score(self, batch: Batch) -> Verdicts:
         if isinstance(self.model, KeyedDetector):
-            keys = [] if batch.keys is None else batch.keys
+            keys = () if batch.keys is None else batch.keys
             return self.model.process(batch.values, keys, features=batch.features)
         return self.model.process(batch.values, features=batch.features)
 

@@ -1,5 +1,7 @@
 """Small streams, and ways to run them."""
 
+import time
+
 import numpy as np
 import polars as pl
 
@@ -34,3 +36,21 @@ def fleet_fault(keys, times=None):
     pipeline = frozen(max_keys=keys)
     opened = pipeline.step(batch(rows("X" * keys), [f"pump-{n}" for n in range(keys)], times)).incidents
     return opened, pipeline.end_incidents("recovery").incidents
+
+
+def post(outbox, incidents, times=None):
+    """What a loop does with a batch's incidents."""
+    outbox.add(incidents, times)
+    outbox.tick()
+    outbox.release()
+
+
+def pairs(*groups):
+    return [(each.id, each.status) for group in groups for each in group]
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
