@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import logging
+import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -11,6 +12,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -36,7 +38,11 @@ class _FolderCache(FunctionCache):  # type: ignore[misc]
         return super()._index_key(signature, codegen), _digest(Path(inspect.getfile(self._py_func)).parent)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        compiled = super().load_overload(signature, context)
+        # The base method first imports all of the compiler, which a cached kernel does not need.
+        rtsys.initialize(context)
+        compiled = None
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            compiled = self._load_overload(signature, context)
         if compiled is None:
             _announce_compiling()
         return compiled

@@ -1,11 +1,12 @@
 """One model a key."""
 
 import logging
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
+from streammahal.arrays import Ints
 from streammahal.core import summary
 from streammahal.core.kernel import LEARN, SCORE
 from streammahal.errors import InputError, SettingsError
@@ -105,6 +106,12 @@ class KeyedDetector(saving.Saveable):
         return self._roster.rows
 
     @property
+    def rows_by_key(self) -> Ints:
+        """Rows that each of `keys` has learned."""
+        rows: Ints = self._models.bank.fields["rows"][1:].astype(np.int64)
+        return rows
+
+    @property
     def evictions(self) -> int:
         return self._roster.evictions
 
@@ -145,6 +152,13 @@ class KeyedDetector(saving.Saveable):
         models.bank.resize(len(keys) + 1, len(models.lanes))
         models.merge(other._models, roster.look_up(other.keys)[0] + 1, slice(1, None))
         return self._holding(models, roster, self.rows + other.rows, self.evictions + other.evictions)
+
+    def subset(self, keys: Iterable[Hashable]) -> Self:
+        """A new detector with these keys alone."""
+        keys = list(dict.fromkeys(keys))
+        slots = np.array([self._roster.slot[key] for key in keys], np.int64)
+        roster = Roster(self.max_keys, keys, self._roster.last_seen[slots])
+        return self._holding(self._models.copy(np.r_[0, slots + 1]), roster, self.rows, self.evictions)
 
     def state(self) -> State:
         state = saving.store(self.KIND, self._models)
