@@ -14,7 +14,7 @@ from msgspec import inspect as types
 
 from streammahal.alerts.settings import IncidentSettings, NotifySettings
 from streammahal.errors import SettingsError, did_you_mean
-from streammahal.kafka.settings import ClusterSettings, ConsumeSettings
+from streammahal.kafka.settings import ClusterSettings, ConsumeSettings, GroupSettings, ProduceSettings
 from streammahal.records.settings import FileSettings, RecordSettings
 from streammahal.settings import Settings
 from streammahal.stream.settings import DetectSettings, ModelSettings, OutputSettings
@@ -31,7 +31,9 @@ GROUPS: tuple[type[Settings], ...] = (
     NotifySettings,
     WebSettings,
     ClusterSettings,
+    GroupSettings,
     ConsumeSettings,
+    ProduceSettings,
 )
 
 Group = TypeVar("Group", bound=Settings)

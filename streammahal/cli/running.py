@@ -122,10 +122,11 @@ class _Stdout:
             return
         try:
             if isinstance(lines, str):
-                sys.stdout.write(lines)
+                print(lines, end="", flush=True)
             else:
-                sys.stdout.buffer.write(lines)
-            sys.stdout.flush()
+                # Under PYTHONUNBUFFERED, `sys.stdout.buffer` would drop the rest of a partial write.
+                with os.fdopen(sys.stdout.fileno(), "wb", closefd=False) as stdout:
+                    stdout.write(lines)
         except BrokenPipeError:  # the reader has had enough, as `head` does
             abandon_stdout()
             self._stop.set()

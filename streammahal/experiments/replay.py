@@ -16,7 +16,7 @@ _LEAD_IN_ROWS = 100 * PUMPS
 
 
 class Replay:
-    """Gives the fleet's records and takes the outcomes. `paced` slows it down, shortly before the first fault."""
+    """Gives the fleet's records and takes the outcomes. If `paced`, it slows down before the first fault."""
 
     def __init__(self, fleet: Fleet, *, paced: bool) -> None:
         self.fleet = fleet
@@ -62,8 +62,8 @@ class Replay:
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         healthy = self.sent - sum(row < self.sent for fault in faults for row in fault.rows)
         return "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in table) + (
-            f"\nCaught {caught} of {len(faults)} faults and missed {len(faults) - caught}; a limit on each column "
-            f"sees {sum(fault.crosses_limit for fault in faults)}. "
+            f"\nCaught {caught} of {len(faults)} faults and missed {len(faults) - caught}; "
+            f"a limit on each column sees {sum(fault.crosses_limit for fault in faults)}. "
             f"False incidents: {len(self._incidents) - len(explained)} in {healthy:,} healthy records."
         )
 

@@ -18,7 +18,7 @@ import polars.selectors as cs
 
 from streammahal.errors import InputError, SettingsError
 
-CHUNK_BYTES = 1 << 21
+CHUNK_BYTES = 1 << 22
 PARQUET_CELLS = 1 << 18
 
 _UNREAD = {
@@ -45,7 +45,7 @@ class Chunks:
         self.done = 0.0
         """The share of a file that has been read."""
         self._path, self._encoding = path, encoding
-        self._queue: queue.Queue[bytes | Exception | None] = queue.Queue(4)
+        self._queue: queue.Queue[bytes | Exception | None] = queue.Queue(2)
         self._closed = False
         self._thread = threading.Thread(target=self._read_ahead, daemon=True)
         self._thread.start()
@@ -70,7 +70,7 @@ class Chunks:
     def _read_ahead(self) -> None:
         try:
             for chunk in self._chunks():
-                # CRLF becomes a line and a blank line, which is skipped, so a cut between the two is harmless.
+                # CRLF gives a blank line, which is skipped, so a cut between the two is harmless.
                 self._queue.put(chunk.replace(b"\r", b"\n"))
                 if self._closed:
                     return

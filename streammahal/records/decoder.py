@@ -57,7 +57,8 @@ class Decoder(ABC):
         self, data: bytes | Bytes, starts: Ints, ends: Ints, positions: Ints, keys: pl.Series | None = None
     ) -> Batch:
         """Record i is `data[starts[i]:ends[i]]`. `keys`, if given, has a key or a null for each."""
-        buffer = np.frombuffer(memoryview(data).toreadonly(), np.uint8)
+        buffer = np.frombuffer(data, np.uint8)
+        buffer.flags.writeable = False  # one array type, so one compile
         bounds = np.array([starts, ends], np.int64)
         reasons = {}
         for row in np.flatnonzero(bounds[1] - bounds[0] > MAX_RECORD_BYTES).tolist():

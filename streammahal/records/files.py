@@ -25,7 +25,7 @@ from streammahal.records.times import TimeReader
 from streammahal.storage import PathLike
 
 WAIT_SECONDS = 0.1
-BATCH_ROWS = 1 << 15
+BATCH_ROWS = 1 << 16
 BATCH_CELLS = 1 << 21
 GIVE_UP_AFTER = 100_000  # bad records without one good one
 
@@ -54,8 +54,8 @@ class FileReader:
         self._settings = settings
         self._options: dict[str, Any] = {"name": self.name, "known": known, "memory": memory, "label": label}
         self._decimal = file_settings.decimal
-        self._rest = b""
-        self._cut: tuple[bytes, Ints] = b"", np.empty((2, 0), np.int64)
+        self._delimiter = NO_DELIMITER
+        self._data, self._used, self._is_drained = b"", 0, True
         self._ended = self._in_long_line = False
         self._rows = self._good = 0
         self._first_reject: Reject | None = None
@@ -77,39 +77,27 @@ class FileReader:
 
     def poll_records(self) -> tuple[bytes, Ints] | None:
         """Like `poll`, but undecoded: bytes, and the starts and ends of the records in them."""
-        if not self._cut[1].size:
+        if self._is_drained:
             if self._ended:
                 return None
-            self._cut_records()
-        data, bounds = self._cut
-        width = len(self.decoder.columns.features) if self.decoder else 0
-        rows = min(BATCH_ROWS, BATCH_CELLS // (width + 1))
-        self._cut = data, bounds[:, rows:]
-        return data, bounds[:, :rows]
+            self._data, self._used = self._gather(), 0
+        if self.decoder is None:
+            self._start(self._data)
+        if self.decoder is None:
+            return b"", np.empty((2, 0), np.int64)
+        rows = min(BATCH_ROWS, BATCH_CELLS // (len(self.decoder.columns.features) + 1))
+        bounds = np.empty((2, rows), np.int64)
+        buffer = np.frombuffer(self._data, np.uint8)
+        count, self._used = find_records(buffer, self._used, self._delimiter, self._ended, bounds)
+        self._is_drained = count < rows
+        return self._data, bounds[:, :count]
 
     def close(self) -> None:
         self.chunks.close()
 
-    def _cut_records(self) -> None:
-        data = self._gather()
-        if self.decoder is None:
-            data = self._start(data)
-        delimiter = (
-            ord(self.decoder.layout.delimiter) if isinstance(self.decoder, TableDecoder) else NO_DELIMITER
-        )
-        used = 0
-        if self.decoder is not None:
-            buffer = np.frombuffer(data, np.uint8)
-            breaks = np.flatnonzero(buffer == ord("\n"))
-            bounds = np.empty((2, len(breaks)), np.int64)
-            quotes = delimiter != NO_DELIMITER and b'"' in data
-            count, used = find_records(buffer, breaks, delimiter, quotes, self._ended, bounds)
-            self._cut = data, bounds[:, :count]
-        self._rest = data[used:]
-
     def _gather(self) -> bytes:
         """The last unfinished record and what has come since. Of an endless line, only the start is kept."""
-        pieces, size = [self._rest], 0
+        pieces, size = [self._data[self._used :]], 0
         # The opening records decide the layout, so a writer in full flow gets a moment to send them.
         grace = 0 if self.decoder else 0.02
         while size < CHUNK_BYTES and (chunk := self.chunks.take(grace if size else WAIT_SECONDS)) != b"":
@@ -127,25 +115,27 @@ class FileReader:
         self._in_long_line = len(data) - data.rfind(b"\n") - 1 > MAX_RECORD_BYTES
         return data
 
-    def _start(self, data: bytes) -> bytes:
-        """Choose the decoder once the opening lines allow it. What is left of `data` is given back."""
+    def _start(self, data: bytes) -> None:
+        """Choose the decoder and pass over the header, once the opening lines allow it."""
         sample = _SAMPLE.match(data)[0].split(b"\n")[:-1]  # type: ignore[index]
         lines = [line[:MAX_RECORD_BYTES].decode(errors="replace") for line in sample]
         filled = [line.strip() for line in lines if line.strip()]
         if re.match(rb"\s*(\[\s*[{\[]|\{\s*\n)", data) and not any(map(_is_json_line, filled[1:2])):
             raise InputError(self._not_json_lines())
         if not filled:
-            return data.lstrip() if not data.strip() else data
+            self._used = sum(len(line) + 1 for line in sample) or len(data) - len(data.lstrip(b"\n"))
+            return
         if filled[0].startswith("{") or 2 * sum(line.startswith("{") for line in filled) >= len(filled):
             self.decoder = JsonDecoder(self._settings, **self._options)
-            return data
+            return
         layout = find_layout(lines, self.name, complete=self._ended or sum(map(bool, lines)) >= SAMPLE_LINES)
         if layout is None:
-            return data
+            return
         if self._decimal:
             layout = replace(layout, mark=_MARKS[self._decimal])
         self.decoder = TableDecoder(self._settings, layout, **self._options)
-        return data[sum(len(line) + 1 for line in sample[: layout.lines]) :]
+        self._delimiter = ord(layout.delimiter)
+        self._used = sum(len(line) + 1 for line in sample[: layout.lines])
 
     def _not_json_lines(self) -> str:
         return (
@@ -172,7 +162,7 @@ def load_scanners() -> None:
     """Load the compiled code now, as it is otherwise loaded at the first record."""
     data, bounds = np.frombuffer(b"\n", np.uint8), np.zeros((2, 0), np.int64)
     records = data, bounds, False, np.empty((0, 1)), np.empty((0, 1, 2), np.int64), np.empty(0, np.bool_)
-    find_records(data, bounds[0], NO_DELIMITER, False, False, bounds)
+    find_records(data, 0, NO_DELIMITER, False, bounds)
     scan_json(*records, bounds[0], bounds[0])
     scan_table(*records, bounds[0], NO_DELIMITER, NO_DELIMITER)
     gather_texts(data, bounds.T)

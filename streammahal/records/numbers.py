@@ -18,7 +18,7 @@ from streammahal.core.jit import step
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "nil", "-", "?", "\\n"})
 POINT, COMMA, PLUS, MINUS, ZERO = b".,+-0"
 
-_PLAIN = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.ASCII)
+_PLAIN = re.compile(r"[+-]?((\d++\.?\d*+|\.\d++)(e[+-]?\d+)?|inf|infinity)", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([, '])\d{3}(\1\d{3})*(\.\d*)?", re.ASCII)
 _FRACTION = re.compile(r"[+-]?(\d*|\d{1,3}(?:[., ]\d{3})+)(?P<mark>[.,])\d+([eE][+-]?\d+)?")
 _THOUSANDS_OR_FRACTION = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
@@ -27,6 +27,8 @@ _SWAP_MARKS = str.maketrans(".,", ",.")
 
 def parse_number(text: str, mark: str | None = ".") -> float | None:
     """The number in `text`; NaN if it says "missing"; None if it is text. `mark` is None until known."""
+    if mark != "," and _PLAIN.fullmatch(text):
+        return float(text)
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
     text = text.strip().lower()
@@ -64,11 +66,13 @@ def _leading_bits(power: int) -> tuple[int, int]:
         bits = five << 128
     else:
         bits = (1 << (five.bit_length() + 127 if power >= -27 else 2 * five.bit_length() + 128)) // five + 1
-    return divmod(bits >> (bits.bit_length() - 128), 1 << 64)
+    leading: int = bits >> (bits.bit_length() - 128)
+    return divmod(leading, 1 << 64)
 
 
 _LEAST_POWER, _GREATEST_POWER = -300, 80  # no subnormal result, and none above 1e100
 _POWERS_OF_FIVE = np.array([_leading_bits(q) for q in range(_LEAST_POWER, _GREATEST_POWER + 1)], np.uint64)
+_EACH = 0x0101010101010101
 _MISSING_WORDS = np.array([int.from_bytes(word.encode()) for word in sorted(MISSING)])
 
 
@@ -84,9 +88,19 @@ def _high_product(_context: Any, left: Any, right: Any) -> Any:
     return types.uint64(types.uint64, types.uint64), build
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _load_eight(_context: Any, address: Any) -> Any:
+    """Eight bytes as a uint64, the first lowest, as on every machine that numba supports."""
+
+    def build(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.load(builder.inttoptr(arguments[0], arguments[0].type.as_pointer()), align=1)
+
+    return types.uint64(types.intp), build
+
+
 @step
 def byte_at(data: Bytes, i: int, end: int) -> int:
-    """The scanners' only way to read: past `end` there is -1."""
+    """How scanners read: past `end` there is -1."""
     return np.int64(data[np.uint64(i)]) if i < end else -1  # type: ignore[return-value]
 
 
@@ -117,6 +131,16 @@ def _nearest_double(digits: Any, power: int) -> Any:
 @step
 def _read_digits(data: Bytes, i: int, end: int, digits: Any) -> tuple[Any, int]:
     """Append a run of digits to an unsigned number, which wraps round past 19 of them."""
+    while i + 8 <= end:
+        word = np.int64(_load_eight(np.intp(data.ctypes.data) + i)) ^ _EACH * ZERO
+        if (word | (word & _EACH * 15) + _EACH * 6) & ~(_EACH * 15):
+            break
+        # Eight digits at once: fold them in pairs, fours and eights.
+        word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF
+        word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF
+        word = (word * 10_000 + (word >> 32)) & 0xFFFFFFFF
+        digits = digits * np.uint64(100_000_000) + np.uint64(word)
+        i += 8
     while is_digit(byte_at(data, i, end)):
         digits = digits * np.uint64(10) + np.uint64(byte_at(data, i, end) - ZERO)
         i += 1

@@ -2,14 +2,19 @@
 
 import math
 
+import numpy as np
+from numba import types
+
 from streammahal.arrays import Bools, Bytes, Floats, Ints
 from streammahal.core.jit import kernel, step
 from streammahal.records.cells import NEWLINE, QUOTE, SPACE, TAB, is_usable, take_cell, trim
 from streammahal.records.numbers import byte_at, read_number
 
 # Past this, a quote is taken for a stray one, which then spoils its own line only.
-MAX_QUOTED_LINES = 100
+MAX_QUOTED_BREAKS = 200
 NO_DELIMITER = -2
+
+_memchr = types.ExternalFunction("memchr", types.intp(types.intp, types.intc, types.intp))
 
 
 @step
@@ -21,49 +26,48 @@ def _is_blank(data: Bytes, i: int, end: int, delimiter: int) -> bool:
 
 
 @step
-def _last_line(data: Bytes, start: int, breaks: Ints, first: int, delimiter: int) -> int:
-    """The line on which the record that starts on line `first` ends; -1 if a quote is still open."""
-    line, lines, quoted, may_open = first, 0, False, True
-    end = breaks[-1] + 1
-    i = start
-    while i < end:
-        byte = byte_at(data, i, end)
-        i += 1
+def _find(data: Bytes, byte: int, start: int, stop: int) -> int:
+    found = _memchr(np.intp(data.ctypes.data) + start, byte, stop - start)
+    return int(found - np.intp(data.ctypes.data)) if found else -1
+
+
+@step
+def _quoted_end(data: Bytes, i: int, line_end: int, delimiter: int) -> int:
+    """Where the record at `i` ends; `line_end` if its quotes make no sense; -1 if one is still open."""
+    breaks, quoted, may_open = 0, False, True
+    while i < len(data):
+        byte, following = byte_at(data, i, len(data)), byte_at(data, i + 1, len(data))
         if byte == NEWLINE:
-            if not quoted:
-                return line
-            line += 1
-            lines += byte_at(data, i, end) != NEWLINE
-            if lines > MAX_QUOTED_LINES:
-                return first
+            breaks += 1
+            if not quoted or breaks > MAX_QUOTED_BREAKS:
+                return line_end if quoted else i
         elif not quoted:
             quoted = may_open and byte == QUOTE
             may_open = byte == delimiter or (may_open and byte == SPACE)
         elif byte == QUOTE:
-            following = byte_at(data, i, end)
-            if following not in (QUOTE, delimiter, NEWLINE, SPACE):
-                return first
+            if following not in (QUOTE, delimiter, NEWLINE, SPACE, -1):
+                return line_end
             quoted = following == QUOTE
             i += quoted
+        i += 1
     return -1
 
 
 @kernel
-def find_records(
-    data: Bytes, breaks: Ints, delimiter: int, quotes: bool, final: bool, bounds: Ints
-) -> tuple[int, int]:
-    """Fill in the bounds of the records that are complete and not blank: their count, and the bytes used."""
-    count = start = line = 0
-    while line < len(breaks):
-        last = _last_line(data, start, breaks, line, delimiter) if quotes else line
-        if last < 0 and not final:
+def find_records(data: Bytes, start: int, delimiter: int, final: bool, bounds: Ints) -> tuple[int, int]:
+    """Fill `bounds` with the complete records from `start` that are not blank: how many, and up to where."""
+    count = 0
+    while count < bounds.shape[1] and 0 <= start < len(data):
+        end = line_end = _find(data, NEWLINE, start, len(data))
+        if line_end >= 0 and delimiter != NO_DELIMITER and _find(data, QUOTE, start, line_end) >= 0:
+            end = _quoted_end(data, start, line_end, delimiter)
+        if end < 0 and (line_end < 0 or not final):
             break
-        line = max(last, line)
-        if not _is_blank(data, start, breaks[line], delimiter):
-            bounds[0, count], bounds[1, count] = start, breaks[line]
+        end = max(end, line_end)
+        if not _is_blank(data, start, end, delimiter):
+            bounds[0, count], bounds[1, count] = start, end
             count += 1
-        start = breaks[line] + 1
-        line += 1
+        start = end + 1
     return count, start
 
 

@@ -84,8 +84,8 @@ def _read_date(data: Bytes, start: int, end: int) -> float:
     if not 1 <= day <= _DAYS_BEFORE[month] - _DAYS_BEFORE[month - 1] + (leap and month == 2):
         return math.nan
     past = year - 1
-    days = past * 365 + past // 4 - past // 100 + past // 400 - 719_162
-    days += _DAYS_BEFORE[month - 1] + (leap and month > 2) + day - 1
+    days: int = past * 365 + past // 4 - past // 100 + past // 400 - 719_162
+    days += int(_DAYS_BEFORE[month - 1]) + (leap and month > 2) + day - 1
     if i == end:
         return days * 86_400.0
     if byte_at(data, i, end) not in (_T, SPACE):

@@ -6,7 +6,7 @@ from streammahal.errors import SettingsError
 from streammahal.settings import Settings, about
 
 
-class RecordSettings(Settings):
+class RecordSettings(Settings, frozen=True):
     """Columns"""
 
     features: Annotated[
@@ -31,7 +31,7 @@ class RecordSettings(Settings):
             raise SettingsError(f"{self.key!r} cannot be both the key and the time.")
 
 
-class FileSettings(Settings):
+class FileSettings(Settings, frozen=True):
     """Files"""
 
     encoding: (

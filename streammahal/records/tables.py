@@ -22,8 +22,10 @@ from streammahal.records.settings import RecordSettings
 
 DELIMITERS = ";\t,|"
 SAMPLE_LINES = 100
+_SAMPLE_COLUMNS = 100
 
 _STARTS_WITH_A_DIGIT = re.compile(r"\s*[-+\N{MINUS SIGN}]?[.,]?\d")
+_DIGITS_AND_MARKS = re.compile(r"[-+.,]*\d[-+\d\s.,:;|/TZeE]*")
 _JSON_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
@@ -46,7 +48,9 @@ def find_layout(lines: Sequence[str], name: str, *, complete: bool) -> Layout | 
             return None
         table = max((_Table(lines, delimiter) for delimiter in DELIMITERS), key=lambda table: table.width)
         table.header = table.rows[0]
-    mark = find_decimal_mark((cell for cells, _ in table.body for cell in cells), table.delimiter)
+    mark = find_decimal_mark(
+        (cell for cells, _ in table.body for cell in cells[:_SAMPLE_COLUMNS]), table.delimiter
+    )
     if table.header is None:
         above = [cells for cells, end in table.rows if end < table.body[0][1] and len(cells) > 1]
         if above and not any(map(_is_number, above[-1])) and not above[-1][0].startswith(("#", "sep=")):
@@ -84,13 +88,14 @@ class _Table:
         self.width = max(widths, key=lambda width: widths[width] * width, default=0)
         self.body = [row for row in numeric if len(row[0]) == self.width]
         self.filled = max((_filled(cells) for cells, _ in self.body), default=0)
-        self.numbers = sum(_is_number(cell) for cells, _ in self.body for cell in cells)
+        self.numbers = sum(_is_number(cell) for cells, _ in self.body for cell in cells[:_SAMPLE_COLUMNS])
         self.header = self._find_header() if self.body else None
 
     @property
-    def merit(self) -> tuple[bool, bool, int]:
-        """The wrong delimiter finds few numbers, or, cutting at decimal commas, no header as wide as a row."""
-        return self.numbers >= max(len(self.rows) // 4, 1), self.header is not None, self.numbers
+    def merit(self) -> tuple[bool, bool, int, int]:
+        """A wrong delimiter finds few numbers or, cutting at decimal commas, no header as wide as a row."""
+        has_numbers = self.numbers >= max(len(self.rows) // 4, 1)
+        return has_numbers, self.header is not None, self.numbers, self.width
 
     def _find_header(self) -> tuple[list[str], int] | None:
         """The first row with the most names over the columns that hold numbers and dates."""
@@ -124,9 +129,9 @@ class TableDecoder(Decoder):
         self.columns.expect(layout.names)
 
     def fields(self, text: str) -> Fields:
-        names, columns = self.layout.names, self.columns
+        names, delimiter, columns = self.layout.names, self.layout.delimiter, self.columns
         try:
-            cells = next(_reader([text], self.layout.delimiter))
+            cells = next(_reader([text], delimiter)) if '"' in text else text.split(delimiter)
         except csv.Error:
             raise BadRecord("a quote is not closed where its cell ends") from None
         if len(cells) != len(names) and (len(cells) < len(names) or _filled(cells) > len(names)):
@@ -136,7 +141,7 @@ class TableDecoder(Decoder):
             open_cells = (
                 cell for name, cell in fields.items() if not UNDECIDED < columns.roles.get(name, 0) < 0
             )
-            columns.mark = find_decimal_mark(open_cells, self.layout.delimiter)
+            columns.mark = find_decimal_mark(open_cells, delimiter)
         return fields
 
     def as_json(self, record: bytes) -> bytes:
@@ -184,9 +189,7 @@ def _is_number(cell: str) -> bool:
 
 def _is_name(cell: str) -> bool:
     """Neither a number, a missing value nor a date."""
-    return parse_number(cell) is None and not re.fullmatch(
-        r"[-+\d\s.,:/TZeE]*\d\d[-+\d\s.,:/TZ]*|[-+]?\d*,\d+", cell
-    )
+    return parse_number(cell) is None and not _DIGITS_AND_MARKS.fullmatch(cell)
 
 
 def _is_numbered(cells: Sequence[str]) -> bool:

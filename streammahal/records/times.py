@@ -45,11 +45,11 @@ def format_time(seconds: float) -> str | float | None:
     return moment.isoformat(timespec=digits).replace("+00:00", "Z")
 
 
-def format_times(seconds: Floats) -> pl.Series:
+def format_times(seconds: Floats) -> pl.Expr:
     """`format_time` for a column that holds epochs only, or no epoch."""
     if not (np.abs(seconds) >= LEAST_EPOCH).any():
-        return pl.Series(seconds, nan_to_null=True)
-    microseconds = pl.Series(np.rint(seconds * 1e6), nan_to_null=True).cast(pl.Int64)
+        return pl.lit(pl.Series(seconds, nan_to_null=True))
+    microseconds = pl.lit(pl.Series(np.rint(seconds * 1e6), nan_to_null=True)).cast(pl.Int64)
     return microseconds.cast(pl.Datetime("us")).dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
 
 

@@ -15,6 +15,7 @@ SAVING_SHARE = 0.1  # of the time, at most
 class LocalSource:
     """One pipeline. With `save`, it is saved at the end, and now and then if the stream is `endless`.
 
+    A file is all or nothing, so that a run that was killed can be repeated.
     A save follows the writing of the verdicts that it covers, and precedes their notifications.
     """
 
@@ -38,7 +39,7 @@ class LocalSource:
 
     def poll(self) -> list[Batch] | None:
         waited = time.monotonic() - self._saved_at
-        is_due = self._outbox.has_changes or (self._endless and self._has_news and waited > SAVE_SECONDS)
+        is_due = self._endless and (self._outbox.has_changes or waited > SAVE_SECONDS)
         if self._save is None or (is_due and waited * SAVING_SHARE >= self._save_took):
             self.store()
         return self._poll()

@@ -25,9 +25,6 @@ _MEASURES = (
     "is_warm",
     "is_new_normal",
 )
-_CAUSE = pl.Struct(
-    {"feature": pl.String, "observed": pl.Float64, "expected": pl.Float64, "share": pl.Float64}
-)
 
 
 def verdict_lines(batch: Batch, verdicts: Verdicts, rows: Ints | None = None) -> bytes:
@@ -61,37 +58,41 @@ def _runs_of_one_time_type(batch: Batch, rows: Ints) -> list[Ints]:
 
 
 def _frame(batch: Batch, verdicts: Verdicts, rows: Ints) -> pl.DataFrame:
-    positions = pl.Series(batch.positions[rows])
-    place: dict[str, Any]
+    """One query, since each costs as much as writing a few hundred rows."""
+    chosen, position = verdicts.take(rows), pl.lit(pl.Series(batch.positions[rows]))
     if batch.origin is None:
-        prefix, place = "row-", {"row": positions}
+        prefix, place = "row-", {"row": position}
     else:
-        prefix, place = "{}:{}:".format(*batch.origin), {**batch.origin._asdict(), "offset": positions}
-    chosen = verdicts.take(rows)
-    return pl.DataFrame(
-        {
-            "id": prefix + positions.cast(pl.String),
-            **place,
-            "key": None if batch.keys is None else batch.keys.gather(rows),
-            "time": None if batch.times is None else format_times(batch.times[rows]),
-            **{name: getattr(chosen, name) for name in _MEASURES},
-            "causes": _causes(chosen),
-        }
+        topic, partition = batch.origin
+        prefix = f"{topic}:{partition}:"
+        place = {"topic": pl.lit(topic), "partition": pl.lit(partition), "offset": position}
+    return pl.select(
+        id=pl.lit(prefix) + position.cast(pl.String),
+        **place,
+        key=None if batch.keys is None else pl.lit(batch.keys).gather(pl.Series(rows)),
+        time=None if batch.times is None else format_times(batch.times[rows]),
+        **{name: pl.Series(getattr(chosen, name)) for name in _MEASURES},
+        causes=_causes(chosen),
     )
 
 
-def _causes(verdicts: Verdicts) -> pl.Series:
+def _causes(verdicts: Verdicts) -> pl.Expr:
     """For each row a list of its leading causes, which is empty unless the row is flagged."""
-    lists = pl.Series([[]], dtype=pl.List(_CAUSE))
-    if len(verdicts.flagged):
-        shares = np.nan_to_num(verdicts.share, nan=-np.inf)
-        leading = np.argsort(-shares, axis=1, kind="stable")[:, :MOST_CAUSES]
-        columns = {"feature": pl.Series(map(str, verdicts.features)).gather(leading.ravel())}
-        for name in ("observed", "expected", "share"):
-            columns[name] = pl.Series(np.take_along_axis(getattr(verdicts, name), leading, axis=1).ravel())
-        counts = np.maximum((shares >= LEAST_SHARE).sum(axis=1), 1)
-        table = pl.DataFrame(columns).to_struct().reshape(leading.shape)
-        lists = pl.concat([lists, table.arr.to_list().list.head(pl.lit(counts))])
-    choice = np.zeros(len(verdicts), np.int64)
-    choice[verdicts.flagged] = np.arange(1, len(lists))
-    return lists.gather(choice)
+    if not len(verdicts.flagged):
+        return pl.lit([], pl.List(pl.String))
+    shares = np.nan_to_num(verdicts.share, nan=-np.inf)
+    leading = np.argsort(-shares, axis=1, kind="stable")[:, :MOST_CAUSES]
+    cells = np.arange(len(leading))[:, None], leading
+    causes = pl.struct(
+        feature=pl.lit(pl.Series(list(map(str, verdicts.features)))).gather(pl.Series(leading.ravel())),
+        **{
+            name: pl.Series(getattr(verdicts, name)[cells].ravel())
+            for name in ("observed", "expected", "share")
+        },
+    )
+    counts = np.maximum((shares >= LEAST_SHARE).sum(axis=1), 1)
+    lists = causes.reshape(leading.shape).arr.to_list().list.head(pl.lit(pl.Series(counts)))
+    if len(leading) == len(verdicts):
+        return lists
+    choice = np.where(verdicts.is_outlier, np.cumsum(verdicts.is_outlier) - 1, len(leading))
+    return lists.append(lists.head(1).list.head(0)).gather(pl.Series(choice))

@@ -17,6 +17,6 @@ def rehearse(*, keyed: bool) -> None:
     values[-1] = 100
     positions = np.arange(len(values))
     keys = pl.Series(["a"] * len(values)) if keyed else None
-    batch = Batch(("x", "y"), values, positions, keys, positions + 1e9)
+    batch = Batch(("x", "y"), values, positions, keys, np.full(len(values), 1e9))
     outcome = Pipeline.start(ModelSettings(warmup=50), keyed=keyed).step(batch)
     verdict_lines(batch, outcome.verdicts)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from streammahal.settings import Settings, about
 
 
-class ModelSettings(Settings):
+class ModelSettings(Settings, frozen=True):
     """Detector"""
 
     # None means "not given": a stored model then keeps its own value.
@@ -35,13 +35,13 @@ class ModelSettings(Settings):
     max_keys: Annotated[int, about("Most models to keep. [100000]", ge=1)] | None = None
 
 
-class OutputSettings(Settings):
+class OutputSettings(Settings, frozen=True):
     """Output"""
 
     emit: Annotated[Literal["outliers", "all", "incidents"], about("What goes to stdout.")] = "outliers"
 
 
-class DetectSettings(Settings):
+class DetectSettings(Settings, frozen=True):
     """Stored files"""
 
     model: Annotated[str, about("Resume from this model, and save to it.", metavar="FILE")] | None = None

@@ -1,0 +1,180 @@
+"""Files as people save them give the clean file's result, or a message that names the cause."""
+
+import gzip
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+
+from streammahal.errors import InputError
+from streammahal.records import chunks
+from streammahal.records.files import read_messages, read_table
+from streammahal.records.settings import FileSettings, RecordSettings
+
+HEADER = "time,device,flow,heat\n"
+ROWS = "2024-03-15 10:00:00,007,1.5,1200.25\n2024-03-15 10:00:01,7,,-3\n2024-03-15 10:00:02,Zoë,2.125,4\n"
+CLEAN = HEADER + ROWS
+VALUES = [[1.5, 1200.25], [np.nan, -3], [2.125, 4]]
+KEYED = RecordSettings(key="device")
+FRAME = pl.read_csv(CLEAN.encode(), schema_overrides={"device": pl.String}, try_parse_dates=True)
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content):
+        path = tmp_path / "readings [1].dat"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save
+
+
+def assert_clean(batch):
+    assert [name.lower() for name in batch.features] == ["flow", "heat"]
+    np.testing.assert_array_equal(batch.values, VALUES)
+    assert batch.keys.to_list() == ["007", "7", "Zoë"]
+    assert (batch.times - 1710496800).tolist() == batch.positions.tolist() == [0, 1, 2]
+    assert not batch.rejects
+
+
+VARIANTS = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal commas": EUROPEAN,
+    "thousands points": EUROPEAN.replace("1200", "1.200"),
+    "thousands commas": CLEAN.replace("1200.25", '"1,200.25"'),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no final newline": CLEAN.rstrip(),
+    "title": "Plant 4, line 2\nRows,3\n\n" + CLEAN,
+    "padded title": "Report,,,\n,,,\n" + CLEAN,
+    "sep line": "sep=;\n" + EUROPEAN,
+    "empty rows": CLEAN.replace("-3\n", "-3\n\n  \n,,,\n"),
+    "names": "Time, Device ,FLOW ,Heat\n" + ROWS,
+    "spaces": CLEAN.replace(",", ", "),
+    "NA": CLEAN.replace(",,", ",#N/A,"),
+    "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "quoted line break": HEADER.replace("\n", ",note\n") + ROWS.replace("\n", ',"a\n""b"", c"\n'),
+    "trailing separators": HEADER + ROWS.replace("\n", ",\n"),
+    "index": "".join(
+        f"{index},{line}\n" for index, line in zip(["", 0, 1, 2], CLEAN.splitlines(), strict=True)
+    ),
+    "gzip in two members": gzip.compress(HEADER.encode()) + gzip.compress(ROWS.encode()),
+    "json lines": FRAME.write_ndjson(),
+}
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+@pytest.mark.parametrize("chunk_bytes", [1 << 20, 61])
+def test_variants_give_the_clean_result(name, chunk_bytes, saved, monkeypatch):
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", chunk_bytes)
+    assert_clean(read_table(saved(VARIANTS[name]), KEYED))
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_messages_give_what_the_file_gives(name, saved):
+    messages = [message for some in read_messages(saved(VARIANTS[name])) for message in some]
+    assert all(json.loads(message) for message in messages)
+    assert_clean(read_table(saved(b"\n".join(messages)), KEYED))
+
+
+def test_parquet_plain_and_gzipped(saved):
+    FRAME.with_columns(pl.col("flow").cast(pl.Float32), blob=b"\xff").write_parquet(path := saved(b""))
+    assert_clean(read_table(path, KEYED))
+    assert_clean(read_table(saved(gzip.compress(path.read_bytes())), KEYED))
+
+
+def test_a_windows_encoding_is_asked_for(saved):
+    with pytest.raises(InputError, match="--encoding"):
+        read_table(saved("°C,b\n1,2\n".encode("cp1252")))
+    path = saved(CLEAN.encode("cp1252"))
+    assert "--encoding" in read_table(path, KEYED).rejects[0].reason
+    assert_clean(read_table(path, KEYED, FileSettings(encoding="cp1252")))
+
+
+@pytest.mark.parametrize(
+    ("text", "features", "values"),
+    [
+        ("1.5,2\n3,4\n", ("0", "1"), [[1.5, 2], [3, 4]]),
+        ("1,5;2\n3;4,5\n", ("0", "1"), [[1.5, 2], [3, 4.5]]),
+        ("2024-01-01,1.5\n2024-01-02,2\n", ("1",), [[1.5], [2]]),
+        ("0,1\n1.5,2\n", ("0", "1"), [[1.5, 2]]),
+        ("value\n1,5\n2\n", ("value",), [[1.5], [2]]),
+        ("# a,b\n1,2\n", ("a", "b"), [[1, 2]]),
+        ("a,a,400\n1,2,3\n", ("a", "a (2)", "400"), [[1, 2, 3]]),
+    ],
+)
+def test_headers(text, features, values, saved):
+    batch = read_table(saved(text))
+    assert (batch.features, batch.values.tolist()) == (features, values)
+
+
+@pytest.mark.parametrize(("delimiter", "fraction"), [(",", "2.5"), (";", "2,5")])
+def test_columns_that_are_whole_or_empty_for_long(delimiter, fraction, saved):
+    text = "a|b\n" + "7|\n" * 100_000 + f"{fraction}|{fraction}\n"
+    batch = read_table(saved(text.replace("|", delimiter)))
+    np.testing.assert_array_equal(batch.values[-2:], [[7, np.nan], [2.5, 2.5]])
+
+
+def test_thousands_or_fraction_is_not_guessed(saved):
+    path = saved("a\tb\n1,234\t5,678\n")
+    with pytest.raises(InputError, match="--decimal"):
+        read_table(path)
+    assert read_table(path, RecordSettings(), FileSettings(decimal="point")).values.tolist() == [[1234, 5678]]
+
+
+@pytest.mark.parametrize("place", [0, 1, 150])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "5,1",
+        "5,1,2,3",
+        "5,oops,2",
+        '5,"1,2',
+        "5,inf,2",
+        "Total,1,2",
+        "ts,a,b",
+        "s,kg,m",
+        pytest.param("9" * 5_000_000, id="long"),
+    ],
+)
+def test_a_bad_line_spoils_only_itself(line, place, saved):
+    lines = [f"{row},{row % 7}.5,{row % 3}" for row in range(400)]
+    lines.insert(place, line)
+    batch = read_table(saved("\n".join(["ts,a,b", *lines])))
+    assert [reject.position for reject in batch.rejects] == [place]
+    assert batch.features == ("a", "b")
+    assert batch.times.tolist() == list(range(400))
+
+
+def test_labels_come_as_text(saved):
+    batch = read_table(saved("a,kind\n1,0.0\n2,setosa\n3,\n"), label="kind")
+    assert (batch.features, batch.labels.to_list()) == (("a",), ["0.0", "setosa", None])
+
+
+@pytest.mark.parametrize(
+    ("content", "settings", "message"),
+    [
+        ("", {}, "holds no records"),
+        (HEADER, {}, "holds no records"),
+        ("a,b\nx,y\n", {}, "none of 1 records can be used"),
+        ("a,b\n1,2,3\n4,5,6\n", {}, "the header has 2 names, but the rows have 3"),
+        (CLEAN, {"features": ("flwo",)}, "no column 'flwo'. Did you mean 'flow'?"),
+        (CLEAN, {"exclude": ("haet",)}, "no column 'haet'"),
+        (FRAME.write_ndjson(), {"features": ("flwo", "heat")}, "no column 'flwo'"),
+        (FRAME.write_ndjson(), {"key": "devcie"}, "Did you mean 'device'?"),
+        (FRAME.write_json(), {}, "jq -c"),
+        (json.dumps([{"a": 1}], indent=2), {}, "jq -c"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], {}, "cut short"),
+        (b"PAR1\x15 and no more", {}, "cut short"),
+        (b"PK\x03\x04....", {}, "Excel"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
+)
+def test_an_unusable_file_is_explained(content, settings, message, saved):
+    with pytest.raises(InputError, match=message):
+        read_table(saved(content), RecordSettings(**settings))

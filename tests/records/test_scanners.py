@@ -1,0 +1,203 @@
+"""The compiled scanners against the standard library: they may decline a record, but never differ."""
+
+import csv
+import io
+import json
+import math
+import struct
+from datetime import UTC, datetime, timedelta, timezone
+from decimal import Decimal
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from streammahal.records.decoder import JsonDecoder
+from streammahal.records.scan_table import find_records
+from streammahal.records.settings import RecordSettings
+from streammahal.records.tables import Layout, TableDecoder
+from streammahal.records.times import TimeReader, format_time
+
+
+def decode(decoder, records):
+    edges = np.cumsum([0, *map(len, records)])
+    return decoder.decode(b"".join(records), edges[:-1], edges[1:], np.arange(len(records)))
+
+
+def contents(batch):
+    times = None if batch.times is None else batch.times.tobytes()
+    keys = None if batch.keys is None else batch.keys.to_list()
+    values = np.nan_to_num(batch.values, nan=-12345).tolist()
+    return batch.features, values, batch.positions.tolist(), keys, times, batch.rejects
+
+
+def without_scanner(decoder):
+    decoder._scan = lambda *_: None
+    return decoder
+
+
+def without_python(decoder, first):
+    decode(decoder, [first])
+    decoder.fields = lambda text: pytest.fail(f"the scanner declined {text!r}")
+    return decoder
+
+
+def test_numbers_are_rounded_as_python_rounds_them():
+    random = np.random.default_rng(0)
+    doubles = (random.standard_normal(20_000) * 10.0 ** random.integers(-250, 60, 20_000)).tolist()
+    texts = [spelling.format(each) for each in doubles for spelling in ("{!r}", "{:.18e}", "{:+.5E}")]
+    texts += [f"{each:.{digits}f}" for each in random.normal(0, 50, 2000) for digits in (0, 3, 9, 16)]
+    # Halfway between two doubles, and either side of it.
+    texts += [
+        str(2**53 * 2**shift + odd * 2**shift + side)
+        for shift in range(9)
+        for odd in (1, 3)
+        for side in (-1, 0, 1)
+    ]
+    texts += [str(Decimal(2**52 + whole) + Decimal("0.5")) for whole in range(50)]
+    texts += ["0", "-0.0", "0.000000000000000000000000123", "0.5000000000000000000", "9999999999999999999"]
+    decoder = without_python(TableDecoder(RecordSettings(), Layout(",", ["x"], 0, ".")), b"1.5")
+    values = decode(decoder, [text.encode() for text in texts]).values
+    assert values.tobytes() == struct.pack(f"{len(texts)}d", *map(float, texts))
+
+
+def test_everyday_records_stay_on_the_fast_path():
+    keyed = RecordSettings(key="k")
+    first = {"k": "a", "°C": 1.5, "in": {"x": [1] * 12}, "ts": 1}
+    records = [first | {"°C": value, "late": None} for value in (None, math.nan, "2.5", "NA", -1e-7)]
+    messages = [
+        json.dumps(each, indent=gap, ensure_ascii=not gap).encode() for each in records for gap in (None, 1)
+    ]
+    assert len(decode(without_python(JsonDecoder(keyed), json.dumps(first).encode()), messages)) == 10
+
+    table = without_python(TableDecoder(keyed, Layout(";", ["k", "x", "y"], 0, ",")), b"a;1,5;2")
+    batch = decode(table, [b'"a;b";"1,25";', b"a; n/a ; +3", b"a;1;2;;"])
+    np.testing.assert_array_equal(batch.values, [[1.25, np.nan], [np.nan, 3], [1, 2]])
+
+
+PIECES = [
+    *'{}[]",:;\\ \t.-+eE0019',
+    "\x00",
+    "é",
+    "null",
+    "NaN",
+    "true",
+    "\\u00e9",
+    "\\ud800",
+    "12345678",
+    '""',
+    "\udcff",
+]
+
+
+@st.composite
+def damaged(draw, texts):
+    text = draw(texts)
+    for _ in range(draw(st.integers(0, 2))):
+        start = draw(st.integers(0, len(text)))
+        text = text[:start] + draw(st.sampled_from(["", *PIECES])) + text[start + draw(st.integers(0, 2)) :]
+    return text.encode(errors="surrogateescape")
+
+
+CELLS = st.one_of(
+    st.floats(),
+    st.integers(-(10**21), 10**21),
+    st.sampled_from(
+        [None, True, "", "NA", "-", "7", " 007 ", "1,5", "1,234.5", "a b", "é", "2024-01-02 03:04"]
+    ),
+)
+OBJECTS = st.fixed_dictionaries(
+    {"k": CELLS, "a": st.floats(-9, 9)},
+    optional={
+        "b": CELLS,
+        "ts": CELLS,
+        "é": CELLS,
+        "n": st.recursive(
+            CELLS,
+            lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from("xy"), inner),
+            max_leaves=3,
+        ),
+    },
+)
+
+
+@settings(max_examples=300)
+@given(st.lists(damaged(OBJECTS.map(json.dumps)), max_size=12), st.sampled_from([None, "k"]))
+def test_json_scanner_agrees_with_json(messages, key):
+    messages = [b'{"k":"a","a":1,"b":2,"ts":3}', *messages]
+    chosen = RecordSettings(key=key)
+    expected = decode(without_scanner(JsonDecoder(chosen)), messages)
+    assert contents(decode(JsonDecoder(chosen), messages)) == contents(expected)
+
+
+def as_line(cells, quoting, delimiter):
+    line = io.StringIO()
+    csv.writer(line, delimiter=delimiter, quoting=quoting, lineterminator="").writerow(cells)
+    return line.getvalue()
+
+
+@settings(max_examples=300)
+@given(st.data(), st.sampled_from(",;\t"), st.sampled_from([".", ",", None]), st.sampled_from([None, "k"]))
+def test_table_scanner_agrees_with_csv(data, delimiter, mark, key):
+    quoting = st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+    lines = st.builds(
+        as_line, st.tuples(CELLS, st.integers(0, 99), CELLS, CELLS), quoting, st.just(delimiter)
+    )
+    records = [delimiter.join("a123").encode(), *data.draw(st.lists(damaged(lines), max_size=12))]
+    arguments = RecordSettings(key=key), Layout(delimiter, ["k", "a", "ts", "b"], 0, mark)
+    expected = decode(without_scanner(TableDecoder(*arguments)), records)
+    assert contents(decode(TableDecoder(*arguments), records)) == contents(expected)
+
+
+@given(st.lists(st.lists(st.text('a1,"\n ', max_size=5), min_size=1, max_size=3), max_size=6))
+def test_records_end_where_csv_ends_them(rows):
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows := [[*row, "1"] for row in rows])
+    data, bounds = text.getvalue().encode(), np.empty((2, 10), np.int64)
+    count, used = find_records(np.frombuffer(data, np.uint8), 0, ord(","), False, bounds)
+    assert [next(csv.reader([data[start:end].decode()])) for start, end in bounds.T[:count]] == rows
+    assert used == len(data)
+
+
+def read_time(text, spelling=None):
+    data = np.frombuffer(text.encode(), np.uint8)
+    return TimeReader("test", spelling).read(data, np.array([[0, len(data)]]))[0][0]
+
+
+@given(
+    st.datetimes(datetime(1974, 1, 1), datetime(2200, 1, 1)), st.integers(-1439, 1439), st.sampled_from("T ")
+)
+def test_iso_times_agree_with_datetime(moment, minutes, separator):
+    moment = moment.replace(tzinfo=timezone(timedelta(minutes=minutes)))
+    seconds = read_time(moment.isoformat(separator))
+    assert seconds == pytest.approx(moment.timestamp(), abs=1e-6)
+    assert abs(datetime.fromisoformat(format_time(seconds)) - moment) <= timedelta(microseconds=1)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("2024-03-15 14:05:00", "2024/3/15 14:05", "2024-03-15T19:35:00+0530", "2024-03-15 14:05:00 UTC"),
+        *(
+            "15.03.2024 14:05",
+            "15/03/2024 14:05:00",
+            "3/15/2024 2:05 PM",
+            "15 Mar 2024 14:05",
+            "Mar 15, 2024 14:05",
+        ),
+        *("1710511500", "1710511500,0", "1710511500000", "1710511500000000", "1710511500000000000"),
+    ],
+)
+def test_spellings_of_one_time(text):
+    assert read_time(text) == datetime(2024, 3, 15, 14, 5, tzinfo=UTC).timestamp()
+
+
+@pytest.mark.parametrize("text", ["01/02/2024 10:00", "2023-02-29", "2024-01-01 25:00"])
+def test_a_time_with_no_single_reading_is_unknown_and_reported(text, caplog):
+    assert math.isnan(read_time(text))
+    assert "--time-format" in caplog.text
+
+
+def test_time_format_settles_day_and_month():
+    assert format_time(read_time("01/02/2024 10:00", "%d/%m/%Y %H:%M")) == "2024-02-01T10:00:00Z"
