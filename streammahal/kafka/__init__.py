@@ -1,1 +1,1 @@
-"""All that talks to Kafka."""
+"""All that talks to Kafka: fetching, state, transactions."""

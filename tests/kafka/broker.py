@@ -1,6 +1,6 @@
 """A real single-node Apache Kafka on loopback, from the jars on Maven Central.
 
-    python -m tests.kafka.broker [PORT]
+python -m tests.kafka.broker [PORT]
 """
 
 import hashlib
@@ -47,7 +47,7 @@ def jars():
 
 
 class Broker:
-    """With `secure`, it also listens for TLS with SCRAM or PLAIN, where USER has no rights until given ACLs."""
+    """With `secure`, it also listens for TLS with SCRAM or PLAIN, where USER has only the ACLs given."""
 
     def __init__(self, port=None, *, secure=False):
         self.port, self._secure_port, self._controller_port = port or free_port(), free_port(), free_port()
@@ -82,7 +82,9 @@ class Broker:
         deadline = time.monotonic() + 180
         while not _listening(self.port):
             if self._process.poll() is not None or time.monotonic() > deadline:
-                raise RuntimeError(f"Kafka did not start:\n{(self.folder / 'broker.log').read_text()[-3000:]}")
+                raise RuntimeError(
+                    f"Kafka did not start:\n{(self.folder / 'broker.log').read_text()[-3000:]}"
+                )
             time.sleep(0.1)
 
     def kill(self):
@@ -119,12 +121,28 @@ class Broker:
         if self._secure:
             listeners += f",SASL_SSL://{self.secure_address}"
             settings |= self._security()
-            accounts = [f"--add-scram=SCRAM-SHA-{n}=[name={USER},password={self.password}]" for n in (256, 512)]
+            accounts = [
+                f"--add-scram=SCRAM-SHA-{n}=[name={USER},password={self.password}]" for n in (256, 512)
+            ]
         settings["advertised.listeners"] = listeners
         settings["listeners"] = f"{listeners},CONTROLLER://{HOST}:{self._controller_port}"
         (self.folder / "server.properties").write_text("".join(f"{k}={v}\n" for k, v in settings.items()))
-        options = ["--standalone", "-t", "A" + secrets.token_hex(10) + "A", "-c", "server.properties", *accounts]
-        _run(*self._java, "-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool", "format", *options, cwd=self.folder)
+        options = [
+            "--standalone",
+            "-t",
+            "A" + secrets.token_hex(10) + "A",
+            "-c",
+            "server.properties",
+            *accounts,
+        ]
+        _run(
+            *self._java,
+            "-XX:TieredStopAtLevel=1",
+            "kafka.tools.StorageTool",
+            "format",
+            *options,
+            cwd=self.folder,
+        )
 
     def _security(self):
         store = ["-keystore", "keys.p12", "-storepass", self.password, "-alias", "broker"]
@@ -132,7 +150,9 @@ class Broker:
         _run("keytool", "-genkeypair", "-keyalg", "EC", *name, *store, cwd=self.folder)
         _run("keytool", "-exportcert", "-rfc", "-file", self.certificate, *store, cwd=self.folder)
         scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
-        plain = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_{USER}="{self.password}";'
+        plain = (
+            f'org.apache.kafka.common.security.plain.PlainLoginModule required user_{USER}="{self.password}";'
+        )
         return {
             "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL",
             "ssl.keystore.type": "PKCS12",

@@ -1,0 +1,71 @@
+"""`streammahal consume`: score a Kafka topic."""
+
+import logging
+from contextlib import closing
+from typing import Any
+
+import click
+
+from streammahal.alerts.settings import IncidentSettings, NotifySettings
+from streammahal.cli import running
+from streammahal.cli.options import load, options
+from streammahal.kafka.settings import ClusterSettings, ConsumeSettings, GroupSettings, Names
+from streammahal.records.settings import RecordSettings
+from streammahal.stream.settings import ModelSettings
+
+
+@click.command("consume")
+@options(ClusterSettings, GroupSettings, ConsumeSettings, *running.GROUPS)
+def command(**flags: Any) -> None:
+    """Find the outliers in a Kafka topic.
+
+    Values are JSON, or Avro with --schema-registry. Results go to stdout and to the topics TOPIC.outliers,
+    TOPIC.incidents and TOPIC.rejected, exactly once. Start more copies to share the partitions.
+    """
+    access, settings = load(ClusterSettings, flags), load(ConsumeSettings, flags)
+    names = Names(access, load(GroupSettings, flags), settings)
+    records, model, rules = (
+        load(RecordSettings, flags),
+        load(ModelSettings, flags),
+        load(IncidentSettings, flags),
+    )
+
+    from streammahal.alerts.notifier import Notifier
+    from streammahal.kafka.cluster import Cluster
+    from streammahal.kafka.job import Job
+    from streammahal.kafka.source import KafkaSource
+    from streammahal.stream.loop import stop_on_signals
+    from streammahal.stream.rehearsal import rehearse
+    from streammahal.web.probes import Probes
+
+    for name in ("streammahal.records.columns", "streammahal.kafka.job"):
+        logging.getLogger(name).addFilter(_Once())
+    job = Job(names, settings, records, model, rules)
+    with closing(Cluster(access)) as cluster, Notifier(load(NotifySettings, flags)) as notifier:
+        source = KafkaSource(job, cluster, notifier)
+        if not settings.exit_at_end:
+            rehearse(keyed=job.is_keyed)
+        probes = Probes(
+            lag=lambda: source.lag,
+            problem=lambda: source.trouble,
+            tombstones=lambda: source.tombstones,
+            failed_deliveries=lambda: notifier.failures,
+            pending_deliveries=lambda: notifier.pending,
+        )
+        with stop_on_signals() as source.stop, closing(source):
+            running.run_stream(
+                source, flags, title=names.topic, stop=source.stop, probes=probes, finish=source.finish
+            )
+
+
+class _Once(logging.Filter):
+    """Each partition has a decoder and a model of its own, and they mostly say the same."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[int] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        count = len(self._said)
+        self._said.add(hash(record.getMessage()))
+        return len(self._said) > count

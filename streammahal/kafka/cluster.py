@@ -1,0 +1,232 @@
+"""Reaching a cluster: connection settings, topics, and what its errors mean."""
+
+import logging
+import ssl
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from kafka import KafkaAdminClient, TopicPartition, errors
+from kafka.admin import ConfigResource
+from kafka.protocol.consumer import OffsetSpec
+
+from streammahal.errors import SettingsError, StreamMahalError, did_you_mean
+from streammahal.kafka.settings import ClusterSettings
+
+REQUEST_SECONDS = 15
+_BOOTSTRAP_SECONDS = 10
+_USUAL_MESSAGE_BYTES = 1_000_000
+
+log = logging.getLogger(__name__)
+
+
+class Outage(StreamMahalError):
+    """A failure that may pass. A running worker reports it and tries again."""
+
+
+class Topic(NamedTuple):
+    name: str
+    id: str
+    """Differs once a topic has been deleted and made again."""
+    size: int
+
+    @property
+    def partitions(self) -> list[TopicPartition]:
+        return [TopicPartition(self.name, number) for number in range(self.size)]
+
+
+class Cluster:
+    """Nothing connects until `admin` is used, and it connects again after `close`."""
+
+    def __init__(self, settings: ClusterSettings) -> None:
+        self._settings = settings
+        self._admin: KafkaAdminClient | None = None
+        self.config = _client_config(settings)
+        """What every client of this cluster is made with."""
+        self.address = ",".join(self.config["bootstrap_servers"])
+
+    @property
+    def admin(self) -> KafkaAdminClient:
+        if self._admin is None:
+            with _last_connection_error() as causes:
+                try:
+                    self._admin = KafkaAdminClient(**self.config)
+                except errors.KafkaTimeoutError:
+                    raise errors.KafkaConnectionError(causes[-1]) from None
+        return self._admin
+
+    def close(self) -> None:
+        admin, self._admin = self._admin, None
+        if admin is not None:
+            admin.close()
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """A Kafka error ends the command, with an explanation."""
+        try:
+            yield
+        except errors.KafkaError as error:
+            raise StreamMahalError(self.explain(error)) from error
+
+    def topic(self, name: str) -> Topic | None:
+        (found,) = self.admin.describe_topics([name])
+        error = errors.for_code(found["error_code"])
+        if error is errors.UnknownTopicOrPartitionError:
+            return None
+        if error is not errors.NoError:
+            raise error(name)
+        return Topic(name, str(found.get("topic_id")), len(found["partitions"]))
+
+    def existing_topic(self, name: str) -> Topic:
+        topic = self.topic(name)
+        if topic is None:
+            hint = did_you_mean(name, self.admin.list_topics())
+            raise Outage(f"Kafka at {self.address} has no topic {name!r}.{hint}")
+        return topic
+
+    def ensure(self, wanted: dict[str, dict[str, str]], size: int) -> dict[str, Topic]:
+        """These topics. One that is missing is made, with `size` partitions and the configuration given."""
+        missing = {
+            name: {"num_partitions": size, "configs": configs}
+            for name, configs in wanted.items()
+            if self.topic(name) is None
+        }
+        if missing:
+            for made in self.admin.create_topics(missing, raise_errors=False)["topics"]:
+                error = errors.for_code(made["error_code"])
+                if error is errors.NoError:
+                    log.info("Created topic %s.", made["name"])
+                elif issubclass(error, errors.RetriableError):
+                    raise error(made["name"])
+                elif error is not errors.TopicAlreadyExistsError:  # another worker was quicker
+                    reason = made["error_message"] or error.__name__
+                    raise StreamMahalError(
+                        f"Topic {made['name']!r} is missing and cannot be created: {reason}"
+                    )
+            self.admin.wait_for_topics(missing, REQUEST_SECONDS * 1000)
+        return {name: self.existing_topic(name) for name in wanted}
+
+    def topic_configs(self, names: Iterable[str]) -> dict[str, dict[str, str]]:
+        """Empty for a topic whose configuration this user may not read."""
+        found = self.admin.describe_configs(
+            [ConfigResource("topic", name) for name in names], config_filter="all"
+        )
+        return {
+            name: {key: each["value"] for key, each in table.items()}
+            for name, table in found["topic"].items()
+        }
+
+    def first_offsets(self, topic: Topic) -> dict[int, int]:
+        return self._offsets(topic, OffsetSpec.EARLIEST, "read_uncommitted")
+
+    def end_offsets(self, topic: Topic, *, with_open_transactions: bool = False) -> dict[int, int]:
+        return self._offsets(
+            topic, OffsetSpec.LATEST, "read_uncommitted" if with_open_transactions else "read_committed"
+        )
+
+    def group_offsets(self, group: str, topic: Topic) -> dict[int, Any]:
+        found = self.admin.list_group_offsets({group: topic.partitions})[group]
+        return {each.partition: mark for each, mark in found.items() if mark.offset >= 0}
+
+    def explain(self, error: errors.KafkaError) -> str:
+        """What went wrong and what to try, as sentences."""
+        start = f"Kafka at {self.address}"
+        if isinstance(error, errors.SaslAuthenticationFailedError | errors.UnsupportedSaslMechanismError):
+            return (
+                f"{start} refused user {self._settings.sasl_username!r} with {self._settings.sasl_mechanism}. "
+                "Check STREAMMAHAL_SASL_PASSWORD and --sasl-mechanism."
+            )
+        if isinstance(error, errors.TransactionalIdAuthorizationFailedError):
+            return (
+                f"{start} forbids this user's transactions. Allow transactional ids that start with the "
+                "group's name, or use --guarantee at-least-once."
+            )
+        if isinstance(error, errors.AuthorizationError):
+            return f"{start} denies this user access ({error}). See the ACLs in docs/kafka.md."
+        if isinstance(error, errors.InvalidSessionTimeoutError | errors.InvalidTransactionTimeoutError):
+            return f"{start} does not allow this --session-timeout."
+        if isinstance(error, errors.KafkaConnectionError):
+            return f"{start} cannot be reached ({', '.join(map(str, error.args))})."
+        return f"{start}: {error}."
+
+    def _offsets(self, topic: Topic, which: OffsetSpec, isolation: str) -> dict[int, int]:
+        found = self.admin.list_partition_offsets(dict.fromkeys(topic.partitions, which), isolation)
+        return {each.partition: mark.offset for each, mark in found.items()}
+
+
+def is_lasting(error: Exception) -> bool:
+    """Whether only a person can mend this, so that trying again is useless."""
+    return isinstance(
+        error,
+        errors.AuthorizationError
+        | errors.SaslAuthenticationFailedError
+        | errors.UnsupportedSaslMechanismError
+        | errors.InvalidSessionTimeoutError
+        | errors.InconsistentGroupProtocolError
+        | errors.InvalidRecordError,
+    )
+
+
+def message_limit(configs: Iterable[dict[str, str]]) -> int:
+    """The size of a batch that all these topics accept."""
+    return min([_USUAL_MESSAGE_BYTES, *(int(each["max.message.bytes"]) for each in configs if each)])
+
+
+def _client_config(settings: ClusterSettings) -> dict[str, Any]:
+    config: dict[str, Any] = {
+        "bootstrap_servers": list(settings.bootstrap_servers or ["localhost:9092"]),
+        "client_id": "streammahal",
+        "bootstrap_timeout_ms": _BOOTSTRAP_SECONDS * 1000,
+        "request_timeout_ms": REQUEST_SECONDS * 1000,
+        "reconnect_backoff_max_ms": 1000,
+        "retry_backoff_ms": 10,  # a transaction that closely follows another is told to retry
+    }
+    if bool(settings.sasl_username) != bool(settings.sasl_password):
+        raise SettingsError("A login needs both --sasl-username and the variable STREAMMAHAL_SASL_PASSWORD.")
+    tls = settings.tls
+    if tls is None:
+        tls = bool(settings.tls_ca or settings.tls_cert or settings.sasl_username)
+    config["security_protocol"] = ("SASL_" if settings.sasl_username else "") + (
+        "SSL" if tls else "PLAINTEXT"
+    )
+    if tls:
+        config["ssl_context"] = _tls_context(settings)
+    if settings.sasl_username:
+        config["sasl_mechanism"] = settings.sasl_mechanism
+        config["sasl_plain_username"] = settings.sasl_username
+        config["sasl_plain_password"] = settings.sasl_password
+    return config
+
+
+def _tls_context(settings: ClusterSettings) -> ssl.SSLContext:
+    flag = "--tls-ca"
+    try:
+        context = ssl.create_default_context(cafile=settings.tls_ca)
+        if settings.tls_cert:
+            flag = "--tls-cert, --tls-key or STREAMMAHAL_TLS_KEY_PASSWORD"
+            context.load_cert_chain(settings.tls_cert, settings.tls_key, settings.tls_key_password or "")
+    except OSError as error:
+        raise SettingsError(f"{flag} cannot be used: {error.strerror}") from None
+    return context
+
+
+@contextmanager
+def _last_connection_error() -> Iterator[list[str]]:
+    """Why a first connection fails (a refusal, a certificate) shows in the library's log alone."""
+    causes = ["no answer"]
+
+    def note(record: logging.LogRecord) -> bool:
+        if isinstance(record.args, tuple):
+            causes.extend(
+                str(each).removeprefix("KafkaConnectionError: ")
+                for each in record.args
+                if isinstance(each, Exception)
+            )
+        return True
+
+    library = logging.getLogger("kafka.net.manager")
+    library.addFilter(note)
+    try:
+        yield causes
+    finally:
+        library.removeFilter(note)

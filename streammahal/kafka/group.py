@@ -1,0 +1,96 @@
+"""A group's state from the outside: exporting it, and dropping it."""
+
+import logging
+from collections import Counter
+from functools import reduce
+
+from kafka import OffsetAndMetadata, TopicPartition, errors
+
+from streammahal.errors import StreamMahalError
+from streammahal.estimators.keyed import KeyedDetector
+from streammahal.kafka.cluster import REQUEST_SECONDS, Cluster
+from streammahal.kafka.internals import abandon
+from streammahal.kafka.ledger import is_ours
+from streammahal.kafka.settings import Names
+from streammahal.kafka.stored import Mark, read_state
+from streammahal.kafka.takeover import restore
+from streammahal.kafka.writer import Message, deliver, open_producer
+from streammahal.storage import State
+from streammahal.stream.model_file import Reading
+
+log = logging.getLogger(__name__)
+
+
+def export(cluster: Cluster, names: Names) -> State:
+    """The models of all partitions as one model file. Workers may be running."""
+    topic, state_topic = cluster.topic(names.topic), cluster.existing_topic(names.state)
+    committed = cluster.group_offsets(names.group, topic) if topic else {}
+    marks = {n: Mark.read(committed[n]) if n in committed else None for n in range(state_topic.size)}
+    stored = read_state(cluster, state_topic, marks)
+    restored = (restore(stored.pop(number), names, number) for number in marks)
+    states = [state for state in restored if state and state.unusable_from is None]
+    if not states:
+        raise StreamMahalError(f"Group {names.group!r} has learned nothing from {names.topic} yet.")
+    models = [state.pipeline.model for state in states]
+    fleets = [model for model in models if isinstance(model, KeyedDetector)]
+    if states[0].setup.has_keyed_baseline:
+        models = list(_without_idle_copies(fleets))
+    elif strays := [
+        key for key, count in Counter(key for each in fleets for key in each.keys).items() if count > 1
+    ]:
+        log.warning(
+            "%d keys, such as %r, show up on several partitions. Their models are merged.",
+            len(strays),
+            strays[0][:100],
+        )
+    merged = reduce(lambda one, other: one.merge(other), models)  # type: ignore[arg-type]
+    log.info("Merged the models of %d partitions: %r", len(states), merged)
+    state = merged.state()
+    Reading(states[0].setup.key).store_in(state)
+    return state
+
+
+def reset(cluster: Cluster, names: Names, *, rewind: bool) -> None:
+    """Delete the models. The group goes on from its offsets or, with `rewind`, starts as a new one."""
+    state_topic, topic = cluster.existing_topic(names.state), cluster.topic(names.topic)
+    committed = cluster.group_offsets(names.group, topic) if topic else {}
+    if cluster.admin.describe_groups([names.group])[names.group]["members"]:
+        raise StreamMahalError(
+            f"Group {names.group!r} has workers. Stop them first; "
+            "one that was killed counts until its session times out."
+        )
+    stored = read_state(cluster, state_topic, dict.fromkeys(range(state_topic.size)))
+    # Snapshots go first, so that an interrupted reset leaves no half of a state.
+    tombstones = [
+        Message(names.state, number, key, None)
+        for number in stored
+        for key in sorted(stored[number])
+        if is_ours(key)
+    ]
+    producer = open_producer(cluster, 1 << 14, REQUEST_SECONDS, enable_idempotence=False)
+    try:
+        deliver(producer, tombstones, REQUEST_SECONDS)
+    finally:
+        abandon(producer)
+    offsets = {
+        TopicPartition(names.topic, n): OffsetAndMetadata(mark.offset, "", -1)
+        for n, mark in committed.items()
+    }
+    if offsets:
+        change = cluster.admin.delete_group_offsets if rewind else cluster.admin.alter_group_offsets
+        for error in change(names.group, offsets).values():
+            if error is not errors.NoError:
+                raise error(names.group)
+    log.info("Dropped the models%s of group %r.", " and offsets" if rewind else "", names.group)
+
+
+def _without_idle_copies(fleets: list[KeyedDetector]) -> list[KeyedDetector]:
+    """Every partition starts with all keys of a baseline. The copy with most rows is the one in use."""
+    best: dict[str, tuple[int, int]] = {}
+    for number, fleet in enumerate(fleets):
+        for key, rows in zip(fleet.keys, fleet.rows_by_key.tolist(), strict=True):
+            best[key] = max(best.get(key, (-1, -1)), (rows, number))
+    return [
+        fleet.subset([key for key in fleet.keys if best[key][1] == number])
+        for number, fleet in enumerate(fleets)
+    ]

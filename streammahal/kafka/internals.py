@@ -1,0 +1,77 @@
+"""All use of kafka-python's private names: a consumer of whole batches, and a producer's forced end."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
+
+from streammahal.kafka.log import MOST_BYTES, Log, Records
+
+
+class Fetched(NamedTuple):
+    records: Records
+    next_offset: int
+    """Past the markers and aborted records that follow, too."""
+
+
+def open_consumer(**config: Any) -> KafkaConsumer:
+    """A consumer whose `poll` gives one Fetched. The library still keeps membership and positions."""
+    consumer = KafkaConsumer(
+        isolation_level="read_committed",
+        enable_auto_commit=False,
+        allow_auto_create_topics=False,
+        auto_offset_reset="none",  # the other policies skip records silently
+        max_poll_records=1,
+        fetch_max_bytes=MOST_BYTES,
+        max_partition_fetch_bytes=MOST_BYTES // 2,
+        fetch_max_wait_ms=100,
+        metrics_enabled=False,
+        **config,
+    )
+    consumer._fetcher.PartitionRecords = _WholeBatches
+    return consumer
+
+
+def abandon(producer: KafkaProducer) -> None:
+    """Drop what is unsent. `close` alone raises in that case, and leaves its thread sending."""
+    producer._sender.force_close()
+    with suppress(errors.KafkaError):
+        producer.close(timeout=1)
+
+
+class _WholeBatches:
+    """Stands in for `Fetcher.PartitionRecords`, which builds several objects for each record."""
+
+    def __init__(
+        self,
+        offset: int,
+        partition: TopicPartition,
+        records: Any,
+        *,
+        aborted_transactions: list[Any] | None,
+        on_drain: Callable[["_WholeBatches"], None],
+        **_: Any,
+    ) -> None:
+        aborted = [(each.first_offset, each.producer_id) for each in aborted_transactions or ()]
+        self._log: Log | None = Log(records._buffer, offset, aborted)
+        self._on_drain = on_drain
+        self.topic_partition = partition
+        self.bytes_read = records.size_in_bytes()
+        self.next_fetch_offset = offset
+        self.leader_epoch = -1
+
+    def __bool__(self) -> bool:
+        return bool(self._log)
+
+    def take(self, _count: int) -> list[Fetched]:
+        assert self._log
+        records = self._log.read()
+        self.next_fetch_offset, self.leader_epoch = self._log.offset, self._log.leader_epoch
+        if not self._log:
+            self.drain()
+        return [Fetched(records, self.next_fetch_offset)]
+
+    def drain(self) -> None:
+        self._log = None
+        self._on_drain(self)

@@ -1,0 +1,103 @@
+"""What a worker was asked to do, and whether stored state can carry on under it."""
+
+import logging
+from dataclasses import dataclass
+from functools import cached_property
+
+import msgspec
+
+from streammahal.alerts.settings import IncidentSettings
+from streammahal.errors import SettingsError
+from streammahal.estimators.detector import Detector
+from streammahal.estimators.keyed import KeyedDetector
+from streammahal.kafka.entries import Restored, Setup
+from streammahal.kafka.settings import ConsumeSettings, Names
+from streammahal.records.settings import RecordSettings
+from streammahal.records.text import listed
+from streammahal.storage import State
+from streammahal.stream.pipeline import Pipeline
+from streammahal.stream.settings import ModelSettings
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Job:
+    names: Names
+    consume: ConsumeSettings
+    records: RecordSettings
+    model: ModelSettings
+    rules: IncidentSettings
+
+    def __post_init__(self) -> None:
+        if self.records.key and self.consume.message_key:
+            raise SettingsError("Give --key or --message-key, not both.")
+        self.new_pipeline()  # wrong settings are refused before anything is done to the cluster
+
+    @property
+    def is_keyed(self) -> bool:
+        return bool(self.records.key or self.consume.message_key)
+
+    @cached_property
+    def reading(self) -> str:
+        return msgspec.json.encode(
+            [self.records, self.consume.message_key, bool(self.consume.schema_registry)]
+        ).decode()
+
+    @cached_property
+    def baseline(self) -> Detector | KeyedDetector | None:
+        path = self.consume.model
+        return Pipeline.from_state(State.load(path), path).model if path else None
+
+    def new_pipeline(self) -> Pipeline:
+        if not isinstance(self.baseline, KeyedDetector):
+            pipeline = Pipeline.start(self.model, keyed=self.is_keyed, baseline=self.baseline)
+        elif self.is_keyed:
+            pipeline = Pipeline(self.baseline)
+            pipeline.adopt(self.model)  # which copies it
+        else:
+            raise SettingsError(f"{self.consume.model} holds one model a key. Give --key or --message-key.")
+        pipeline.rules = self.rules
+        return pipeline
+
+    def setup(self, topic_id: str, before: Setup | None) -> Setup:
+        return Setup(
+            group=self.names.group,
+            topic=self.names.topic,
+            topic_id=topic_id,
+            key=self.records.key,
+            message_key=self.consume.message_key,
+            reading=self.reading,
+            rules=self.rules,
+            has_keyed_baseline=before.has_keyed_baseline
+            if before
+            else isinstance(self.baseline, KeyedDetector),
+        )
+
+    def adopt(self, restored: Restored) -> None:
+        """Put stored state under this job's settings, or refuse."""
+        stored, wanted = list(map(str, restored.pipeline.model.features)), self.records.features
+        before = _describe_keys(restored.setup.key, restored.setup.message_key)
+        now = _describe_keys(self.records.key, self.consume.message_key)
+        try:
+            if before != now:
+                raise SettingsError(f"It has {before}, and this run asks for {now}.")
+            if wanted and stored and not set(wanted) & set(stored):
+                raise SettingsError(f"It has learned {listed(stored)}, and none of --features.")
+            restored.pipeline.adopt(self.model)
+        except SettingsError as error:
+            raise SettingsError(
+                f"The state of group {self.names.group!r} cannot carry on. {error} "
+                f"Use another --group, or drop the state with: {self.names.reset_command}"
+            ) from None
+        restored.pipeline.rules = self.rules
+        if restored.setup.reading != self.reading:
+            restored.memory = None  # columns that the old settings left out get another look
+        if dropped := [
+            name for name in stored if name in self.records.exclude or (wanted and name not in wanted)
+        ]:
+            log.info("The stored models carry on without %s.", listed(dropped))
+
+
+def _describe_keys(key: str | None, message_key: bool) -> str:
+    return "one model for each " + ("message key" if message_key else repr(key) if key else "partition")

@@ -1,0 +1,99 @@
+"""A worker's place in its consumer group, and the fetching of its partitions."""
+
+import time
+from collections import defaultdict
+from contextlib import suppress
+
+from kafka import ConsumerGroupMetadata, TopicPartition, errors
+from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
+from kafka.structs import MemberState
+
+from streammahal.kafka.cluster import Cluster, Topic
+from streammahal.kafka.internals import Fetched, open_consumer
+from streammahal.kafka.log import MOST_BYTES, MOST_RECORDS, Records
+from streammahal.kafka.stored import Mark
+
+_CYCLE = 0.1  # seconds between commits of a worker that keeps up
+_SHORTEST_GATHERING = 0.02
+_IDLE_WAIT = 0.1
+
+
+class Member:
+    """It has no rebalance listener: the library misses some losses, whereas generations show them all."""
+
+    def __init__(self, cluster: Cluster, group: str, topic: Topic, session_timeout: float) -> None:
+        self._topic = topic.name
+        self._last_cut = 0.0
+        self.membership: ConsumerGroupMetadata | None = None
+        """The generation in which the partitions in hand are ours. A commit is valid in this one alone."""
+        self.consumer = open_consumer(
+            **cluster.config,
+            group_id=group,
+            partition_assignment_strategy=[StickyPartitionAssignor],
+            session_timeout_ms=int(1000 * session_timeout),
+            heartbeat_interval_ms=int(1000 * min(session_timeout / 4, 1)),
+            max_poll_interval_ms=600_000,
+        )
+        self.consumer.subscribe([topic.name])
+
+    @property
+    def is_settled(self) -> bool:
+        return bool(self.consumer.group_metadata() == self.membership)
+
+    def settle(self) -> tuple[set[int], bool] | None:
+        """Our partitions, and whether nobody else can have had those that were ours. None while joining."""
+        self._poll(_IDLE_WAIT)
+        before, now = self.membership, self.consumer.group_metadata()
+        if now.state != MemberState.STABLE:
+            return None
+        self.membership = now
+        unbroken = (
+            before and before.member_id == now.member_id and now.generation_id - before.generation_id <= 1
+        )
+        return {each.partition for each in self.consumer.assignment()}, bool(unbroken)
+
+    def mark(self, number: int) -> Mark | None:
+        """The committed offset. Raises KafkaTimeoutError while a transaction that may change it is open."""
+        committed = self.consumer.committed(
+            TopicPartition(self._topic, number), metadata=True, timeout_ms=1000
+        )
+        return committed and Mark.read(committed)
+
+    def seek(self, positions: dict[int, int]) -> None:
+        for number, offset in positions.items():
+            self.consumer.seek(TopicPartition(self._topic, number), offset)
+
+    def gather(self) -> dict[int, Fetched]:
+        """What arrives until a commit is due. Nothing if the group changed: `settle` and `seek` then."""
+        time.sleep(max(0, self._last_cut + _CYCLE - _SHORTEST_GATHERING - time.monotonic()))
+        pieces: dict[int, list[Fetched]] = defaultdict(list)
+        due, fullness = time.monotonic() + _SHORTEST_GATHERING, 0.0
+        while fullness < 1 and time.monotonic() < due + _IDLE_WAIT:
+            wait = _IDLE_WAIT if not pieces else 0 if fullness > 0.4 else max(0, due - time.monotonic())
+            polled = self._poll(wait)
+            if not self.is_settled:
+                return {}
+            if not polled:
+                break
+            for partition, (piece,) in polled.items():
+                pieces[partition.partition].append(piece)
+                fullness += max(len(piece.records.data) / MOST_BYTES, len(piece.records) / MOST_RECORDS)
+        if pieces and fullness < 0.1:
+            self._last_cut = time.monotonic()
+        return {
+            number: Fetched(Records.join([piece.records for piece in each]), each[-1].next_offset)
+            for number, each in pieces.items()
+        }
+
+    def close(self) -> None:
+        with suppress(errors.KafkaError):
+            self.consumer.close(timeout_ms=2000)
+
+    def _poll(self, seconds: float) -> dict[TopicPartition, list[Fetched]]:
+        try:
+            return dict(self.consumer.poll(1000 * seconds))
+        except (errors.NoOffsetForPartitionError, errors.OffsetOutOfRangeError):
+            # A poll that ends a rebalance goes on to fetch, before the new partitions have had their `seek`.
+            if self.is_settled:
+                raise
+            return {}

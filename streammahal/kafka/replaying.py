@@ -1,0 +1,61 @@
+"""Sending recorded messages to a topic."""
+
+import threading
+import time
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import polars as pl
+
+from streammahal.errors import InputError
+from streammahal.kafka.cluster import Cluster, Topic, message_limit
+from streammahal.kafka.internals import abandon
+from streammahal.kafka.writer import Message, deliver, open_producer
+from streammahal.records.decoder import JsonDecoder
+from streammahal.records.settings import RecordSettings
+
+_PATIENCE_SECONDS = 60
+_MOST_AT_ONCE = 5000
+
+
+def replay(
+    cluster: Cluster,
+    topic: Topic,
+    chunks: Iterable[list[bytes]],
+    key: str | None,
+    rate: float | None,
+    stop: threading.Event,
+) -> int:
+    """Send until the end or `stop`, at `rate` records a second, and give the count that the broker took."""
+    limit = message_limit(cluster.topic_configs([topic.name]).values())
+    producer = open_producer(cluster, limit, _PATIENCE_SECONDS)
+    at_once = int(min(max(rate / 50, 1), _MOST_AT_ONCE)) if rate else _MOST_AT_ONCE
+    began, sent = time.monotonic(), 0
+    try:
+        for messages in _keyed(topic.name, chunks, key):
+            for start in range(0, len(messages), at_once):
+                if stop.wait(began + sent / rate - time.monotonic() if rate else 0):
+                    return sent
+                sent += len(deliver(producer, messages[start : start + at_once], _PATIENCE_SECONDS))
+    finally:
+        abandon(producer)
+    return sent
+
+
+def _keyed(topic: str, chunks: Iterable[list[bytes]], key: str | None) -> Iterator[list[Message]]:
+    """A key picks the partition. Records without one are a single ordered stream, and all go to the first."""
+    decoder, has_keys = JsonDecoder(RecordSettings(key=key), name=topic), False
+    for values in chunks:
+        keys: dict[int, bytes] = {}
+        if key:
+            edges = np.cumsum([0, *map(len, values)])
+            batch = decoder.decode(b"".join(values), edges[:-1], edges[1:], np.arange(len(values)))
+            assert batch.keys is not None
+            keys = dict(zip(batch.positions.tolist(), batch.keys.cast(pl.Binary), strict=True))
+            has_keys = has_keys or bool(keys)
+            if not has_keys and len(values) > 1:
+                raise InputError(f"The first records cannot be keyed: {batch.rejects[0].reason}")
+        yield [
+            Message(topic, None if row in keys else 0, keys.get(row), value)
+            for row, value in enumerate(values)
+        ]

@@ -1,0 +1,197 @@
+"""One connection of a worker, from joining the group to the first failure."""
+
+import logging
+import time
+from collections.abc import Callable
+
+from kafka import errors
+
+from streammahal.alerts.notifier import Notifier
+from streammahal.errors import StreamMahalError
+from streammahal.kafka.cluster import Cluster, Outage, Topic, message_limit
+from streammahal.kafka.internals import Fetched
+from streammahal.kafka.job import Job
+from streammahal.kafka.member import Member
+from streammahal.kafka.outputs import LONGEST_KEY, messages
+from streammahal.kafka.partition import OwnedPartition
+from streammahal.kafka.takeover import take_over, within_log
+from streammahal.kafka.writer import Writer
+from streammahal.records.batch import Partition
+from streammahal.stream.pipeline import Outcome
+
+log = logging.getLogger(__name__)
+
+# Short segments let compaction keep up with the journal.
+_STATE_CONFIG = {
+    "cleanup.policy": "compact",
+    "segment.bytes": str(64 << 20),
+    "segment.ms": "3600000",
+    "delete.retention.ms": "3600000",
+}
+_MESSAGE_OVERHEAD = 256 + LONGEST_KEY
+_CHECK_SECONDS = 1
+
+
+class Session:
+    """State in memory is ahead of the broker between a step and its commit, so a failure ends the session."""
+
+    def __init__(
+        self, job: Job, cluster: Cluster, writer: Writer, notifier: Notifier, new_at: dict[int, int]
+    ) -> None:
+        self._job, self._cluster, self._writer, self._notifier = job, cluster, writer, notifier
+        self._new_at, self._checked_at = new_at, 0.0
+        self.owned: dict[int, OwnedPartition] = {}
+        self.ends: dict[int, int] = {}
+        self.topic = cluster.existing_topic(job.names.topic)
+        self._topics = {self.topic.name: self.topic} | self._own_topics()
+        configs = cluster.topic_configs([job.names.state, *job.names.outputs])
+        if configs[job.names.state].get("cleanup.policy", "compact") != "compact":
+            raise StreamMahalError(
+                f"{job.names.state} needs cleanup.policy=compact, or Kafka deletes the models in it."
+            )
+        batch_bytes = message_limit(configs.values())
+        self._most_bytes = batch_bytes - _MESSAGE_OVERHEAD
+        if self._most_bytes < _MESSAGE_OVERHEAD:
+            raise StreamMahalError(
+                f"The output and state topics need max.message.bytes of at least {2 * _MESSAGE_OVERHEAD}."
+            )
+        writer.open(self.topic, self._topics[job.names.state], batch_bytes)
+        self._member = Member(cluster, job.names.group, self.topic, job.consume.session_timeout)
+
+    @property
+    def is_settled(self) -> bool:
+        return self._member.is_settled
+
+    def fetch(self, on_wait: Callable[[], None]) -> dict[int, Fetched]:
+        fetched = {}
+        try:
+            if self.is_settled or self._settle(on_wait):
+                fetched = self._member.gather()
+        except (errors.OffsetOutOfRangeError, errors.LogTruncationError) as error:
+            self._check_topic(self.topic)
+            self._seek(getattr(error, "divergent_offsets", {}))
+        # A fetch names its topic without the id, so only this shows that the records are of the same one.
+        if fetched:
+            self._check_topic(self.topic)
+        if time.monotonic() > self._checked_at + _CHECK_SECONDS:
+            self._check()
+        return fetched
+
+    def commit(self, outcomes: list[Outcome], *, last: bool = False, tidy: bool = False) -> list[Outcome]:
+        """Make all that was scored final, or raise."""
+        if not self.is_settled and not outcomes:
+            return []
+        scored = {outcome.batch.origin: outcome for outcome in outcomes}
+        final, checkpoints = [], {}
+        for number, partition in self.owned.items():
+            outcome = scored.get(partition.origin)
+            concluded = partition.conclude(outcome, last=last)
+            final += concluded
+            fell_silent = len(concluded) > bool(outcome)
+            batch = outcome.batch if outcome else None
+            if checkpoint := partition.checkpoint(
+                batch, self._most_bytes, fell_silent=fell_silent, tidy=tidy
+            ):
+                checkpoints[number] = checkpoint
+        if checkpoints:
+            outputs = [
+                each
+                for outcome in final
+                for each in messages(outcome, self._job.names, self._topics, self._most_bytes)
+            ]
+            positions = {number: self.owned[number].position for number in checkpoints}
+            self._writer.commit(
+                outputs, checkpoints, positions, self._member.consumer, self._member.membership
+            )
+        for partition in self.owned.values():
+            partition.outbox.release()
+        return final
+
+    def has_reached(self, ends: dict[int, int]) -> bool:
+        """Whether the whole group has committed these offsets, including those of a worker that died."""
+        if not self.is_settled or any(
+            each.position < ends.get(number, 0) for number, each in self.owned.items()
+        ):
+            return False
+        others = {number: end for number, end in ends.items() if end and number not in self.owned}
+        marks = self._cluster.group_offsets(self._job.names.group, self.topic) if others else {}
+        return all(number in marks and marks[number].offset >= end for number, end in others.items())
+
+    def close(self) -> None:
+        self._keep(set())
+        self._member.close()
+
+    def _own_topics(self) -> dict[str, Topic]:
+        names, size = self._job.names, self.topic.size
+        topics = self._cluster.ensure(
+            {name: {} for name in sorted(names.outputs)} | {names.state: _STATE_CONFIG}, size
+        )
+        if topics[names.state].size < size:
+            log.info("Growing %s to the %d partitions of %s.", names.state, size, names.topic)
+            self._cluster.admin.create_partitions({names.state: size})
+            deadline = time.monotonic() + 5
+            while (grown := self._cluster.existing_topic(names.state)).size < size:
+                if time.monotonic() > deadline:
+                    raise Outage(f"{names.state} has fewer partitions than {names.topic}.")
+                time.sleep(0.05)
+            topics[names.state] = grown
+        return topics
+
+    def _settle(self, on_wait: Callable[[], None]) -> bool:
+        settled = self._member.settle()
+        if settled is None:
+            return False
+        assigned, unbroken = settled
+        self._check_topic(self.topic)
+        before = set(self.owned)
+        self._keep(assigned if unbroken else set())
+        began, new = time.monotonic(), assigned - self.owned.keys()
+        for number, state, ledger, committed in take_over(
+            new, self._job, self._cluster, self._member, self._topics, self._new_at, on_wait
+        ):
+            origin = Partition(self.topic.name, number)
+            self.owned[number] = OwnedPartition(
+                origin, self._job, state, ledger, self._notifier, committed=committed
+            )
+        self._seek({})
+        if new or assigned != before or not assigned:
+            places = ", ".join(
+                f"{number} from offset {each.position}" for number, each in sorted(self.owned.items())
+            )
+            log.info(
+                "Reading %s: %s (state restored in %.1f s).",
+                self.topic.name,
+                f"partition {places}" if places else "no partition, as a spare",
+                time.monotonic() - began,
+            )
+        return True
+
+    def _keep(self, numbers: set[int]) -> None:
+        for number in self.owned.keys() - numbers:
+            self.owned.pop(number).outbox.close()
+
+    def _seek(self, divergent: dict[Partition, object]) -> None:
+        """Fetch from where the state is. `divergent` has the offsets at which a new leader's log differs."""
+        firsts = self._cluster.first_offsets(self.topic)
+        ends = self._cluster.end_offsets(self.topic, with_open_transactions=True)
+        for number, partition in self.owned.items():
+            end = getattr(divergent.get(partition.origin), "offset", ends[number])
+            partition.position = within_log(partition.origin, partition.position, firsts[number], end)
+        self._member.seek({number: partition.position for number, partition in self.owned.items()})
+
+    def _check(self) -> None:
+        """A poll hides a lost broker; these requests do not."""
+        self._check_topic(self.topic)
+        self._check_topic(self._topics[self._job.names.state])
+        self.ends = self._cluster.end_offsets(self.topic)
+        self._checked_at = time.monotonic()
+
+    def _check_topic(self, known: Topic) -> None:
+        topic = self._cluster.topic(known.name)
+        if topic is None:
+            raise Outage(f"Topic {known.name} was deleted.")
+        if topic != known:
+            raise Outage(
+                f"Topic {known.name} "
+                + ("has more partitions now." if topic.id == known.id else "was recreated.")
+            )

@@ -1,0 +1,119 @@
+"""Settings of the commands that talk to Kafka."""
+
+import re
+import shlex
+from typing import Annotated, Literal
+
+from streammahal.errors import SettingsError
+from streammahal.settings import Settings, about
+
+_TOPIC_NAME = re.compile(r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}")
+
+
+class ClusterSettings(Settings):
+    """Kafka cluster"""
+
+    bootstrap_servers: Annotated[
+        tuple[str, ...], about("Brokers to ask first. [localhost:9092]", metavar="HOST:PORT,...")
+    ] = ()
+    topic: Annotated[str, about("The topic of records.", metavar="NAME")] | None = None
+    tls: Annotated[bool, about("Use TLS. [on with a certificate or a SASL user]")] | None = None
+    tls_ca: Annotated[str, about("Authorities to trust, as PEM. [the system's]", metavar="FILE")] | None = (
+        None
+    )
+    tls_cert: Annotated[str, about("This client's certificate, as PEM.", metavar="FILE")] | None = None
+    tls_key: Annotated[str, about("Its private key, if in another file.", metavar="FILE")] | None = None
+    tls_key_password: Annotated[str, about("The private key's password.", secret=True)] | None = None
+    sasl_mechanism: Annotated[Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], about("How to log in.")] = (
+        "SCRAM-SHA-512"
+    )
+    sasl_username: (
+        Annotated[str, about("Log in as this user, with STREAMMAHAL_SASL_PASSWORD.", metavar="NAME")] | None
+    ) = None
+    sasl_password: Annotated[str, about("That user's password.", secret=True)] | None = None
+
+
+class GroupSettings(Settings):
+    """Consumer group"""
+
+    group: (
+        Annotated[str, about("Workers of a group share the work. [streammahal.TOPIC]", metavar="NAME")] | None
+    ) = None
+    state_topic: (
+        Annotated[str, about("Where models are kept. [TOPIC.state, or TOPIC.GROUP.state]", metavar="NAME")]
+        | None
+    ) = None
+
+
+class ConsumeSettings(Settings):
+    """Consuming"""
+
+    message_key: Annotated[bool, about("One model for each message key, in place of --key.")] = False
+    model: (
+        Annotated[str, about("Start new models from this one, saved by detect.", metavar="FILE")] | None
+    ) = None
+    start: Annotated[Literal["earliest", "latest"], about("Where a new group starts.")] = "earliest"
+    exit_at_end: Annotated[bool, about("Stop once the group has scored what the topic held at start.")] = (
+        False
+    )
+    guarantee: Annotated[
+        Literal["exactly-once", "at-least-once"], about("at-least-once needs no transactions.")
+    ] = "exactly-once"
+    outliers_topic: Annotated[str, about("[TOPIC.outliers]", metavar="NAME")] | None = None
+    incidents_topic: Annotated[str, about("[TOPIC.incidents]", metavar="NAME")] | None = None
+    rejected_topic: Annotated[str, about("[TOPIC.rejected]", metavar="NAME")] | None = None
+    session_timeout: Annotated[
+        float, about("Seconds of silence after which a worker's partitions move.", ge=1, le=300)
+    ] = 10
+    schema_registry: Annotated[str, about("A Confluent-style registry, for Avro.", metavar="URL")] | None = (
+        None
+    )
+    schema_registry_auth: Annotated[str, about("USER:PASSWORD for the registry.", secret=True)] | None = None
+
+
+class ProduceSettings(Settings):
+    """Producing"""
+
+    key: Annotated[str, about("The column that becomes the message key.", metavar="COLUMN")] | None = None
+    rate: Annotated[float, about("Records a second. [as fast as possible]", gt=0)] | None = None
+    partitions: Annotated[int, about("Of the topic, if it has to be created.", ge=1, le=10_000)] = 1
+
+
+class Names:
+    """The group and the topics, with defaults filled in."""
+
+    def __init__(
+        self, cluster: ClusterSettings, group: GroupSettings, consume: ConsumeSettings | None = None
+    ) -> None:
+        consume = consume or ConsumeSettings()
+        topic = self.topic = input_topic(cluster)
+        usual = f"streammahal.{topic}"
+        self.group = group.group or usual
+        state = f"{topic}.state" if self.group == usual else f"{topic}.{self.group}.state"
+        self.state = _checked(group.state_topic or state, "--state-topic")
+        self.outliers = _checked(consume.outliers_topic or f"{topic}.outliers", "--outliers-topic")
+        self.incidents = _checked(consume.incidents_topic or f"{topic}.incidents", "--incidents-topic")
+        self.rejected = _checked(consume.rejected_topic or f"{topic}.rejected", "--rejected-topic")
+        self.reset_command = f"streammahal state reset --topic {topic}"
+        for flag, name in (("--group", group.group), ("--state-topic", group.state_topic)):
+            self.reset_command += f" {flag} {shlex.quote(name)}" if name else ""
+        if cluster.bootstrap_servers:
+            self.reset_command += f" --bootstrap-servers {shlex.quote(','.join(cluster.bootstrap_servers))}"
+        self.outputs = {self.outliers, self.incidents, self.rejected}
+        if topic == self.state or {topic, self.state} & self.outputs:
+            raise SettingsError("The input topic, the state topic and the output topics must differ.")
+
+
+def input_topic(cluster: ClusterSettings) -> str:
+    if not cluster.topic:
+        raise SettingsError("Name the topic with --topic.")
+    return _checked(cluster.topic, "--topic")
+
+
+def _checked(name: str, flag: str) -> str:
+    if not _TOPIC_NAME.fullmatch(name):
+        raise SettingsError(
+            f"{name!r} cannot name a topic: Kafka allows up to 249 letters, digits, dots, dashes and "
+            f"underscores. Give another with {flag}."
+        )
+    return name

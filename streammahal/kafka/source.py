@@ -1,0 +1,158 @@
+"""A topic as a source for the consumer loop. One poll is one transaction, and a failure starts over."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from kafka import errors
+
+from streammahal.alerts.notifier import Notifier
+from streammahal.errors import InputError, StreamMahalError
+from streammahal.kafka.avro import Registry
+from streammahal.kafka.cluster import Cluster, Outage, is_lasting
+from streammahal.kafka.job import Job
+from streammahal.kafka.session import Session
+from streammahal.kafka.strays import StrayKeys
+from streammahal.kafka.writer import Writer
+from streammahal.records.batch import Batch, Partition
+from streammahal.stream.pipeline import Outcome, Pipeline
+
+log = logging.getLogger(__name__)
+
+_STALL_SECONDS = 30
+_LONGEST_PAUSE = 5
+_SECONDS_BETWEEN_REPORTS = 30
+
+
+class _Stopped(Exception):
+    pass
+
+
+class KafkaSource:
+    """`lag`, `trouble` and `tombstones` may be read from any thread."""
+
+    def __init__(self, job: Job, cluster: Cluster, notifier: Notifier) -> None:
+        self._job, self._cluster, self._notifier = job, cluster, notifier
+        self.stop = threading.Event()
+        """Ends a restore or a pause early."""
+        url = job.consume.schema_registry
+        self._registry = Registry(url, job.consume.schema_registry_auth) if url else None
+        self._writer = Writer(cluster, job.names, job.consume)
+        self._strays = StrayKeys(job, cluster, self._registry)
+        self._session: Session | None = None
+        self._failures = self._usable = self._rejected = 0
+        self._reported_at, self._moved_at = 0.0, time.monotonic()
+        self.lag: dict[Partition, int] = {}
+        self.trouble: str | None = None
+        self.tombstones = 0
+        # A cluster or topic that is missing at the start is more likely a slip than an outage.
+        with cluster.explaining():
+            self._topic = cluster.existing_topic(job.names.topic)
+            self._ends = cluster.end_offsets(self._topic)
+
+    def poll(self) -> list[Batch] | None:
+        batches = []
+        with self._surviving():
+            session = self._session = self._session or self._connect()
+            if self._job.consume.exit_at_end and session.has_reached(self._ends):
+                return None
+            fetched = session.fetch(self._on_wait)
+            decoded = (session.owned[number].decode(each, self._registry) for number, each in fetched.items())
+            batches = [batch for batch in decoded if len(batch) or batch.rejects]
+            self.tombstones += sum(each.records.tombstones for each in fetched.values())
+            self._strays.watch(batches, session.topic, session.owned.keys())
+            self._take_stock(session, has_moved=bool(fetched))
+        return batches if self._session else []
+
+    def pipeline(self, batch: Batch) -> Pipeline:
+        assert self._session and batch.origin
+        return self._session.owned[batch.origin.partition].pipeline
+
+    def commit(self, outcomes: list[Outcome], *, last: bool) -> list[Outcome]:
+        final = []
+        with self._surviving():
+            if self._session:
+                final = self._session.commit(outcomes, last=last)
+                self._usable += sum(len(outcome.batch) for outcome in final)
+                self._rejected += sum(len(outcome.batch.rejects) for outcome in final)
+                if self._session.is_settled and self._moved_at > self._reported_at:
+                    self._recovered()
+        return final
+
+    def finish(self) -> None:
+        """After the loop: the last notifications, and a snapshot, so that the next owner replays nothing."""
+        self._notifier.drain()
+        if self.tombstones:
+            log.info("Skipped %s tombstones.", f"{self.tombstones:,}")
+        owned = list(self._session.owned.values()) if self._session else []
+        with self._surviving():
+            if self._session:
+                self._session.commit([], tidy=True)
+        has_learned = self._usable or any(partition.unusable_from is None for partition in owned)
+        if self._rejected and not has_learned and not self.stop.is_set():
+            names = self._job.names
+            raise InputError(f"{names.topic} has no usable record. The reasons are in {names.rejected}.")
+
+    def close(self) -> None:
+        session, self._session, self.lag = self._session, None, {}
+        if session:
+            session.close()
+        self._writer.close()
+        self._cluster.close()
+
+    def _connect(self) -> Session:
+        topic = self._cluster.existing_topic(self._topic.name)
+        is_recreated = topic.id != self._topic.id
+        if is_recreated:
+            self._ends = self._cluster.end_offsets(topic)
+        new_at = self._ends if self._job.consume.start == "latest" and not is_recreated else {}
+        return Session(self._job, self._cluster, self._writer, self._notifier, new_at)
+
+    @contextmanager
+    def _surviving(self) -> Iterator[None]:
+        """Drop all that is not committed after a failure, so that the next poll restores it."""
+        try:
+            yield
+        except _Stopped:
+            self.close()
+        except (errors.KafkaError, Outage) as error:
+            reason = str(error) if isinstance(error, Outage) else self._cluster.explain(error)
+            if is_lasting(error):
+                raise StreamMahalError(reason) from error
+            self._report(f"{reason} Trying again from the last commit.")
+            self.close()
+            self.stop.wait(min(0.1 * 2 ** min(self._failures, 10), _LONGEST_PAUSE))
+            self._failures += 1
+
+    def _on_wait(self) -> None:
+        if self.stop.is_set():
+            raise _Stopped
+        if time.monotonic() > self._moved_at + _STALL_SECONDS:
+            self._report("Still restoring state, or waiting for the transaction of a worker that died.")
+
+    def _take_stock(self, session: Session, *, has_moved: bool) -> None:
+        self.lag = {
+            each.origin: max(0, session.ends.get(number, 0) - each.position)
+            for number, each in session.owned.items()
+        }
+        if has_moved or (session.is_settled and not any(self.lag.values())):
+            self._moved_at = time.monotonic()
+        elif time.monotonic() > self._moved_at + _STALL_SECONDS:
+            self._report(
+                "Records are waiting, but no fetch brings them."
+                if session.is_settled
+                else f"Still waiting to join group {self._job.names.group!r}."
+            )
+
+    def _report(self, trouble: str) -> None:
+        if trouble != self.trouble or time.monotonic() > self._reported_at + _SECONDS_BETWEEN_REPORTS:
+            log.warning("%s", trouble)
+            self._reported_at = time.monotonic()
+        self.trouble = trouble
+
+    def _recovered(self) -> None:
+        if self.trouble:
+            log.info("Working again.")
+        self.trouble, self._failures = None, 0

@@ -1,0 +1,163 @@
+"""The commit: outputs, state and offsets, in one transaction."""
+
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from typing import NamedTuple
+
+from kafka import ConsumerGroupMetadata, KafkaConsumer, KafkaProducer, TopicPartition, errors
+
+from streammahal.kafka.cluster import REQUEST_SECONDS, Cluster, Topic
+from streammahal.kafka.internals import abandon
+from streammahal.kafka.ledger import Checkpoint
+from streammahal.kafka.settings import ConsumeSettings, Names
+from streammahal.kafka.stored import Mark
+
+# A transaction gets the time that it would need at these rates, far below what is usual.
+_SLOW_MESSAGES, _SLOW_BYTES = 3000, 10 << 20
+_LONGEST_TRANSACTION = 900  # what brokers allow by default
+
+
+class Message(NamedTuple):
+    topic: str
+    partition: int | None
+    key: bytes | None
+    value: bytes | None
+
+
+def open_producer(cluster: Cluster, batch_bytes: int, seconds: float, **config: object) -> KafkaProducer:
+    """A producer for `deliver`, which gives a message up after `seconds`."""
+    return KafkaProducer(
+        **cluster.config,
+        **config,
+        acks="all",
+        batch_size=batch_bytes,
+        max_request_size=max(8 * batch_bytes, 1 << 20),
+        linger_ms=20,
+        delivery_timeout_ms=int(1000 * (seconds + REQUEST_SECONDS)),
+        max_block_ms=1000 * REQUEST_SECONDS,
+        allow_auto_create_topics=False,
+        metrics_enabled=False,
+    )
+
+
+def deliver(producer: KafkaProducer, messages: Iterable[Message], seconds: float) -> list[int]:
+    """Send, and give the offsets. Each send is checked, since a commit may not notice one that failed."""
+    sends = [producer.send(each.topic, each.value, each.key, partition=each.partition) for each in messages]
+    if sends:
+        producer.flush(seconds)
+    return [send.get(seconds).offset for send in sends]
+
+
+class Writer:
+    """After any error, `close` it and restore all state: the commit may or may not have happened."""
+
+    def __init__(self, cluster: Cluster, names: Names, settings: ConsumeSettings) -> None:
+        self._cluster = cluster
+        self._transactional = settings.guarantee == "exactly-once"
+        # The same id across reconnections, so that a new producer ends the transaction that an old one left.
+        self._transactional_id = f"{names.group}-{uuid.uuid4()}"
+        self._usual_seconds = self._seconds = max(settings.session_timeout, 5)
+        self._ran_out = 0.0
+        self._producer: KafkaProducer | None = None
+        self._snapshots_at: dict[int, int] = {}
+
+    def open(self, topic: Topic, state_topic: Topic, batch_bytes: int) -> None:
+        self._topic, self._state_topic, self._batch_bytes = topic, state_topic, batch_bytes
+        self._producer_for(self._usual_seconds)
+
+    def commit(
+        self,
+        outputs: list[Message],
+        checkpoints: dict[int, Checkpoint],
+        positions: dict[int, int],
+        consumer: KafkaConsumer,
+        membership: ConsumerGroupMetadata,
+    ) -> None:
+        name = self._state_topic.name
+        state = [
+            Message(name, n, *record) for n, each in checkpoints.items() for record in each.records.items()
+        ]
+        tombstones = [Message(name, n, key, None) for n, each in checkpoints.items() for key in each.obsolete]
+        messages = outputs + state + tombstones
+        needed = (
+            len(messages) / _SLOW_MESSAGES + sum(len(each.value or b"") for each in messages) / _SLOW_BYTES
+        )
+        producer = self._producer_for(max(needed, 2 * self._ran_out))
+        began = time.monotonic()
+        try:
+            if self._transactional:
+                producer.begin_transaction()
+                written = deliver(producer, messages, self._seconds)[len(outputs) :]
+            else:
+                # In this order, a crash at any point repeats outputs and loses nothing.
+                deliver(producer, outputs, self._seconds)
+                written = deliver(producer, state, self._seconds)
+                deliver(producer, tombstones, self._seconds)
+            for message, offset in reversed(list(zip(state, written, strict=False))):
+                if message.partition is not None and checkpoints[message.partition].is_snapshot:
+                    self._snapshots_at[message.partition] = offset
+            marks = {
+                TopicPartition(self._topic.name, n): Mark(
+                    positions[n], self._state_topic.id, self._snapshots_at[n]
+                ).to_commit()
+                for n in checkpoints
+            }
+            if self._transactional:
+                # The broker refuses these offsets, and so all the rest, from a worker that was replaced.
+                _within(self._seconds, lambda: producer.send_offsets_to_transaction(marks, membership))
+                _within(self._seconds, producer.commit_transaction)
+            else:
+                consumer.commit(marks)
+        except errors.KafkaError:
+            self._ran_out = self._seconds if time.monotonic() - began >= self._seconds else 0
+            raise
+        self._ran_out = 0
+
+    def close(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer is not None:
+            abandon(producer)
+
+    def _producer_for(self, needed: float) -> KafkaProducer:
+        """A dead worker's transaction holds readers up until it times out, so only a large one gets long."""
+        seconds = self._usual_seconds
+        while seconds < needed:
+            seconds *= 2
+        seconds = min(seconds, _LONGEST_TRANSACTION)
+        if self._producer is None or seconds != self._seconds:
+            self.close()
+            self._seconds = seconds
+            config: dict[str, object] = {
+                "enable_idempotence": False,
+                "max_in_flight_requests_per_connection": 1,
+            }
+            if self._transactional:
+                config = {
+                    "transactional_id": self._transactional_id,
+                    "transaction_timeout_ms": int(1000 * seconds),
+                }
+            self._producer = open_producer(self._cluster, self._batch_bytes, seconds, **config)
+            if self._transactional:
+                self._producer.init_transactions()
+        return self._producer
+
+
+def _within(seconds: float, call: Callable[[], None]) -> None:
+    """The library's transaction calls have no timeout."""
+    result: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            call()
+            result.set_result(None)
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    try:
+        result.result(seconds)
+    except TimeoutError:
+        raise errors.KafkaTimeoutError(f"a commit had no answer in {seconds:g} s") from None

@@ -1,0 +1,20 @@
+from contextlib import ExitStack
+
+import pytest
+
+from tests.kafka import broker as local
+from tests.kafka.support import Topic
+
+
+@pytest.fixture(scope="session")
+def broker():
+    if not local.available():
+        pytest.skip(local.NEEDS)
+    with local.Broker(secure=True) as broker:
+        yield broker
+
+
+@pytest.fixture
+def new_topic(broker):
+    with ExitStack() as stack:
+        yield lambda *arguments, **configs: stack.enter_context(Topic(broker.address, *arguments, **configs))

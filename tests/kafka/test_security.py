@@ -1,0 +1,59 @@
+"""TLS, logins and the ACLs that docs/kafka.md lists, on a real broker."""
+
+import pytest
+from kafka.admin import (
+    ACL,
+    ACLOperation,
+    ACLPermissionType,
+    ACLResourcePatternType,
+    ResourcePattern,
+    ResourceType,
+)
+
+from tests.kafka.broker import USER
+from tests.kafka.support import readings
+
+pytestmark = pytest.mark.xdist_group("kafka")
+
+
+@pytest.fixture
+def login(broker):
+    return {
+        "bootstrap_servers": broker.secure_address,
+        "tls_ca": broker.certificate,
+        "sasl_username": USER,
+        "sasl_password": broker.password,
+    }
+
+
+def allow(topic, kind, prefix, *operations):
+    pattern = ResourcePattern(ResourceType[kind], prefix, ACLResourcePatternType.PREFIXED)
+    acls = [
+        ACL(f"User:{USER}", "*", ACLOperation[each], ACLPermissionType.ALLOW, pattern) for each in operations
+    ]
+    with topic.admin() as admin:
+        assert not admin.create_acls(acls)["failed"]
+
+
+def test_each_login_works_over_tls_with_the_documented_rights(new_topic, login):
+    topic, pairs = new_topic(), readings(300)
+    assert "denies this user access" in topic.consume(**login, code=1).stderr
+    allow(topic, "TOPIC", topic.name, "READ")
+    allow(topic, "TOPIC", f"{topic.name}.", "WRITE", "CREATE")
+    allow(topic, "GROUP", topic.group, "READ")
+    assert "--guarantee at-least-once" in topic.consume(**login, code=1).stderr
+
+    topic.send(pairs[:100])
+    assert len(topic.consume("--guarantee", "at-least-once", "--emit", "all", **login).lines) == 100
+    allow(topic, "TRANSACTIONAL_ID", topic.group, "WRITE")
+    for start, mechanism in [(100, "SCRAM-SHA-256"), (200, "PLAIN")]:
+        topic.send(pairs[start : start + 100])
+        assert len(topic.consume("--sasl-mechanism", mechanism, "--emit", "all", **login).lines) == 100
+
+
+def test_a_wrong_password_and_an_unknown_certificate_are_named(new_topic, login):
+    topic = new_topic()
+    wrong = topic.start("consume", **login | {"sasl_password": "hunter2"})
+    untrusted = topic.start("consume", **login | {"tls_ca": ""})
+    assert f"refused user {USER!r}" in wrong.finish(1).stderr and "hunter2" not in wrong.stderr
+    assert "certificate verify failed" in untrusted.finish(1).stderr
