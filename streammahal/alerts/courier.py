@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 
 from streammahal.alerts.outbox import Outbox
-from streammahal.alerts.receivers import DeliveryError, Receiver
+from streammahal.alerts.receivers import Alertmanager, DeliveryError, Receiver
 
 log = logging.getLogger(__name__)
 
@@ -63,14 +63,14 @@ class Courier:
     @property
     def _owes_reminder(self) -> bool:
         is_due = time.monotonic() - self._reminded_at >= REMIND_SECONDS
-        return self.receiver.needs_reminders and (is_due or self._outboxes() != self._reminded)
+        return isinstance(self.receiver, Alertmanager) and (is_due or self._outboxes() != self._reminded)
 
     def _remind(self) -> None:
-        if self._owes_reminder:
+        if isinstance(self.receiver, Alertmanager) and self._owes_reminder:
             outboxes = self._outboxes()
             firing = [incident for outbox in outboxes for incident in outbox.firing()]
             for first in range(0, len(firing), self._max_incidents):
-                self.receiver.send(firing[first : first + self._max_incidents])
+                self.receiver.remind(firing[first : first + self._max_incidents])
                 self._note_success()
             self._reminded, self._reminded_at = outboxes, time.monotonic()
 

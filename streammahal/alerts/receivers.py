@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
 TIMEOUT_SECONDS = 10
 LEASE = timedelta(minutes=5)
+# Alertmanager tells no one of an alert that ends within its `group_wait`, by default 30 seconds.
+SHORTEST_ALERT = timedelta(seconds=40)
+_CLOCK_SKEW = timedelta(seconds=1)
 _LINES_IN_A_SUMMARY = 5
 
 
@@ -34,8 +37,6 @@ class Receiver(ABC):
     name: str
     max_incidents = 500
     """In one message."""
-    needs_reminders = False
-    """It takes an open incident for over unless it is sent again and again."""
 
     @abstractmethod
     def send(self, incidents: Sequence[Incident], omitted: int = 0) -> None:
@@ -51,7 +52,10 @@ class Webhook(Receiver):
 
         self.name = name
         self._url = _http_url(name, address)
-        self._client = httpx.Client(timeout=TIMEOUT_SECONDS, headers={"Content-Type": "application/json"})
+        try:
+            self._client = httpx.Client(timeout=TIMEOUT_SECONDS, headers={"Content-Type": "application/json"})
+        except (ImportError, ValueError):
+            raise SettingsError(f"{name} needs HTTP_PROXY and the like to name an HTTP proxy.") from None
 
     def send(self, incidents: Sequence[Incident], omitted: int = 0) -> None:
         summary = incidents[0].message if len(incidents) + omitted == 1 else _headline(incidents, omitted)
@@ -82,16 +86,33 @@ class Webhook(Receiver):
 
 
 class Alertmanager(Webhook):
-    needs_reminders = True
+    """An open incident is an alert with a lease, which reminders renew."""
 
     def __init__(self, name: str, address: str) -> None:
         super().__init__(name, address)
         root = self._url.path.rstrip("/").removesuffix("/api/v2/alerts")
         self._url = self._url.copy_with(path=f"{root}/api/v2/alerts")
+        self._earliest_ends: dict[str, datetime] = {}
 
     def send(self, incidents: Sequence[Incident], omitted: int = 0) -> None:
         now = datetime.now(UTC)
-        self._post([_alert(incident, now) for incident in incidents])
+        ends = {name: end for name, end in self._earliest_ends.items() if end > now}
+        ends |= {each.id: now + SHORTEST_ALERT for each in incidents if each.status == "open"}
+        self._earliest_ends = ends
+        alerts = []
+        for incident in incidents:
+            if incident.status == "open":
+                alerts.append(_alert(incident, now, now + LEASE))
+                continue
+            # Only an end in its own past makes Alertmanager cut a lease short. A shorter one may follow.
+            alerts.append(_alert(incident, now - _CLOCK_SKEW, now - _CLOCK_SKEW))
+            if incident.id in ends:
+                alerts.append(_alert(incident, now, ends[incident.id]))
+        self._post(alerts)
+
+    def remind(self, still_open: Sequence[Incident]) -> None:
+        now = datetime.now(UTC)
+        self._post([_alert(incident, now, now + LEASE) for incident in still_open])
 
 
 class Apprise(Receiver):
@@ -140,11 +161,11 @@ def _addresses(pieces: Sequence[str]) -> list[str]:
 def _http_url(name: str, address: str) -> "URL":
     import httpx
 
-    with suppress(httpx.InvalidURL):
+    with suppress(httpx.InvalidURL, UnicodeError):
         url = httpx.URL(address)
-        if url.scheme in ("http", "https") and url.host:
+        if url.scheme in ("http", "https") and url.host.encode("idna") and 0 <= (url.port or 0) < 2**16:
             return url
-    raise SettingsError(f"{name} is not a URL that starts with http:// or https://.")
+    raise SettingsError(f"{name} is not a valid URL that starts with http:// or https://.")
 
 
 def _retry_after(header: str) -> float:
@@ -156,7 +177,7 @@ def _retry_after(header: str) -> float:
     return 0
 
 
-def _alert(incident: Incident, now: datetime) -> dict[str, Any]:
+def _alert(incident: Incident, start: datetime, end: datetime) -> dict[str, Any]:
     """Labels are an alert's identity, so they hold only what never changes in an incident."""
     labels = {
         "alertname": "StreamMahalIncident",
@@ -170,8 +191,8 @@ def _alert(incident: Incident, now: datetime) -> dict[str, Any]:
         "labels": {name: str(value) for name, value in labels.items() if value not in (None, "")},
         "annotations": {"summary": incident.message, "description": _details(incident)},
         # Our own clock, since that of the records may be in the future. The earliest start is kept.
-        "startsAt": now,
-        "endsAt": now + LEASE if incident.status == "open" else now,
+        "startsAt": start,
+        "endsAt": end,
     }
 
 
@@ -192,9 +213,10 @@ def _letter(incidents: Sequence[Incident], omitted: int) -> tuple[str, str]:
 
 
 def _details(incident: Incident) -> str:
-    place = f"{'offset' if incident.topic else 'row'} {incident.start}"
+    counted_in = f"{incident.topic}[{incident.partition}] offset" if incident.topic else "row"
+    place = f"{counted_in} {incident.start}"
     since = place if incident.start_time is None else f"{incident.start_time} ({place})"
-    return f"Since {since}. Peak: {incident.peak:,.1f} times the threshold."
+    return f"Since {since}. At the peak, the squared distance was {incident.peak:,.1f} times its threshold."
 
 
 def _headline(incidents: Sequence[Incident], omitted: int) -> str:

@@ -5,7 +5,7 @@ from typing import Annotated
 from streammahal.settings import Settings, about
 
 
-class IncidentSettings(Settings):
+class IncidentSettings(Settings, frozen=True):
     """Incidents"""
 
     open_after: Annotated[int, about("Flags close together that open an incident.", ge=1, le=10**9)] = 3
@@ -20,7 +20,7 @@ class IncidentSettings(Settings):
     ] = 3600
 
 
-class NotifySettings(Settings):
+class NotifySettings(Settings, frozen=True):
     """Notifications"""
 
     webhook: Annotated[tuple[str, ...], about("Post incidents to this address as JSON.", metavar="URL")] = ()

@@ -5,7 +5,8 @@ import socket
 import subprocess
 import time
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -17,14 +18,15 @@ from streammahal.records.batch import Partition
 from tests.alerts.streams import batch, fleet_fault, frozen, post, rows, wait_until
 
 CONFIG = """
-route: {{receiver: inbox, group_by: [alertname], group_wait: 0s, group_interval: 200ms}}
+route: {{receiver: inbox, group_by: [alertname], group_wait: 300ms, group_interval: 200ms}}
 receivers: [{{name: inbox, webhook_configs: [{{url: "{url}"}}]}}]
 """
 
 
 @pytest.fixture
-def alertmanager(tmp_path, inbox):
+def alertmanager(tmp_path, inbox, monkeypatch):
     """Its address. It passes alerts on to `inbox`."""
+    monkeypatch.setattr(receivers, "SHORTEST_ALERT", timedelta(0))
     program = shutil.which("prometheus-alertmanager") or shutil.which("alertmanager")
     if not program:
         pytest.skip("needs Alertmanager: apt-get install prometheus-alertmanager")
@@ -96,6 +98,28 @@ def test_a_long_incident_stays_firing_across_a_restart_and_lapses_when_abandoned
         [after] = firing(alertmanager)
     assert after["startsAt"] == before["startsAt"]
     wait_until(lambda: not firing(alertmanager))
+
+
+def test_an_incident_shorter_than_the_group_wait_reaches_people(alertmanager, inbox, monkeypatch):
+    monkeypatch.setattr(receivers, "SHORTEST_ALERT", timedelta(seconds=2))
+    with notifying(alertmanager) as sender:
+        outbox = sender.outbox([], {})
+        for incidents in fleet_fault(1):
+            post(outbox, incidents)
+        sender.drain()
+    wait_until(lambda: inbox.bodies and inbox.bodies[-1]["status"] == "resolved")
+    assert inbox.bodies[0]["status"] == "firing"
+
+
+def test_a_resolution_counts_though_our_clock_is_a_little_ahead(alertmanager, monkeypatch):
+    ahead = SimpleNamespace(now=lambda zone: datetime.now(zone) + timedelta(seconds=0.8))
+    monkeypatch.setattr(receivers, "datetime", ahead)
+    with notifying(alertmanager) as sender:
+        outbox = sender.outbox([], {})
+        for incidents, expected in zip(fleet_fault(1), (1, 0), strict=True):
+            post(outbox, incidents)
+            sender.drain()
+            assert len(firing(alertmanager)) == expected
 
 
 def test_a_short_run_renews_what_an_earlier_run_left_open(alertmanager):

@@ -28,6 +28,12 @@ def test_a_bad_address_is_refused_and_not_shown(setting, url):
     assert "s3cret" not in str(error.value)
 
 
+@pytest.mark.parametrize("url", ["http://127.0.0.1:99999/", "http://a..b/", "http://"])
+def test_an_impossible_host_or_port_is_refused_at_the_start(url):
+    with pytest.raises(SettingsError, match="not a valid URL"):
+        receiver(webhook=url)
+
+
 def test_a_webhook_gets_whole_incidents_and_its_credentials(inbox):
     opened = opening_on("pump-7")
     receiver(webhook=f"http://me:pw@{inbox.address}/hook?tags=a,b").send(opened)
