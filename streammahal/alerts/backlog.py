@@ -28,7 +28,7 @@ class Backlog:
         self._arrived_at = time.monotonic()
         elapsed = self._arrived_at - self._marked_at
         if elapsed >= WATCH_SECONDS or math.isnan(self._marked_stream_time):
-            self._keeps_pace = elapsed / 2 < self._stream_time - self._marked_stream_time < elapsed * 2
+            self._keeps_pace = abs(self._stream_time - self._marked_stream_time - elapsed) < elapsed / 4
             self._marked_at, self._marked_stream_time = self._arrived_at, self._stream_time
 
     def is_old(self, seconds: float) -> bool:

@@ -29,7 +29,7 @@ class Courier:
         self.failures = 0
         self.last_error = "no answer yet"
         self.delivered_at = -math.inf
-        self.is_hurried = False
+        self._is_hurried = False
         self._outboxes = outboxes
         self._max_incidents = receiver.max_incidents
         self._allowance, self._allowed_at = float(BURST), time.monotonic()
@@ -37,6 +37,7 @@ class Courier:
         self._reminded: list[Outbox] = []
         self._reminded_at = -math.inf
         self._backoff = 0.0
+        self._retry_at = self._barred_until = -math.inf
 
     @property
     def pending(self) -> int:
@@ -48,17 +49,26 @@ class Courier:
             outbox.waiting(self.receiver.name, 1) for outbox in self._outboxes()
         )
 
+    def hurry(self) -> None:
+        """The run is ending: wait for nothing but a Retry-After."""
+        self._is_hurried = True
+        self._backoff, self._retry_at = min(self._backoff, FIRST_RETRY_SECONDS), -math.inf
+
     def run(self, stop: threading.Event) -> None:
-        pause = 0.0
-        while not stop.wait(pause):
-            try:
-                self._remind()
-                pause = 0 if self._deliver() else POLL_SECONDS
-            except DeliveryError as error:
-                pause = self._back_off(error)
-            except Exception as error:  # a fault in a library: its text may quote the address
-                pause = self._back_off(DeliveryError(type(error).__name__))
+        has_sent = True
+        while not stop.wait(0 if has_sent else POLL_SECONDS):
+            has_sent = time.monotonic() >= max(self._retry_at, self._barred_until) and self._attempt()
         self.receiver.close()
+
+    def _attempt(self) -> bool:
+        try:
+            self._remind()
+            return self._deliver()
+        except DeliveryError as error:
+            self._back_off(error)
+        except Exception as error:  # a fault in a library: its text may quote the address
+            self._back_off(DeliveryError(type(error).__name__))
+        return False
 
     @property
     def _owes_reminder(self) -> bool:
@@ -80,7 +90,7 @@ class Courier:
         self._allowance = min(BURST, self._allowance + (started - self._allowed_at) / PACE_SECONDS)
         self._allowed_at = started
         pending = self.pending
-        if self._allowance < 1 and pending < self._max_incidents and not self.is_hurried:
+        if self._allowance < 1 and pending < self._max_incidents and not self._is_hurried:
             return False
         name = self.receiver.name
         room = 1 if pending <= self._allowance and not self._is_slow else self._max_incidents
@@ -113,11 +123,11 @@ class Courier:
             log.info("%s takes notifications again.", self.receiver.name)
         self._backoff, self.delivered_at = 0.0, time.monotonic()
 
-    def _back_off(self, error: DeliveryError) -> float:
+    def _back_off(self, error: DeliveryError) -> None:
         if not self._backoff or str(error) != self.last_error:
             log.warning("Could not notify %s: %s. Will keep trying.", self.receiver.name, error)
-        self.failures += 1
         self.last_error = str(error)
         self._backoff = min(2 * self._backoff or FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS)
-        jittered = self._backoff * random.uniform(0.8, 1)
-        return min(max(jittered, error.retry_after), LONGEST_RETRY_AFTER)
+        self._retry_at = time.monotonic() + self._backoff * random.uniform(0.8, 1)
+        self._barred_until = time.monotonic() + min(error.retry_after, LONGEST_RETRY_AFTER)
+        self.failures += 1

@@ -55,7 +55,7 @@ class Notifier:
         """Wait for as long as deliveries make progress, and return the number that are left."""
         started = time.monotonic()
         for courier in self._couriers:
-            courier.is_hurried = True
+            courier.hurry()
         for courier in self._couriers:
             while (
                 courier.has_work and time.monotonic() < max(started, courier.delivered_at) + PATIENCE_SECONDS

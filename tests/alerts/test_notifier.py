@@ -60,11 +60,21 @@ def test_failures_are_retried_with_growing_pauses_and_hide_the_address(inbox, ca
     opened, _ = fleet_fault(1)
     with notifying(inbox) as sender:
         post(sender.outbox([], {}), opened)
-        assert (sender.drain(), sender.failures) == (0, 4)
+        wait_until(lambda: not sender.pending)
+    assert sender.failures == 4
     assert inbox.incidents == pairs(opened)
     assert inbox.attempts[4][0] - inbox.attempts[3][0] >= 0.8 * 0.4
     assert caplog.text.count("Could not notify --webhook: HTTP 503 Service Unavailable.") == 1
     assert "s3cret" not in caplog.text
+
+
+def test_the_end_of_a_run_cuts_a_long_pause_short(inbox, monkeypatch):
+    monkeypatch.setattr(courier, "FIRST_RETRY_SECONDS", 60)
+    inbox.reply = lambda _: (200 if len(inbox.attempts) > 1 else 503, {})
+    with notifying(inbox) as sender:
+        post(sender.outbox([], {}), fleet_fault(1)[0])
+        wait_until(lambda: sender.failures)
+        assert sender.drain() == 0
 
 
 @pytest.mark.parametrize("as_date", [False, True])

@@ -112,10 +112,10 @@ def test_an_old_incident_is_sent_if_it_is_open_when_the_backlog_runs_out(monkeyp
 
 
 def test_a_live_stream_with_a_clock_that_is_behind_pages(monkeypatch):
-    monkeypatch.setattr(backlog, "WATCH_SECONDS", 0.3)
+    monkeypatch.setattr(backlog, "WATCH_SECONDS", 1)
     box, pipeline = new_outbox(), frozen()
     feed(box, pipeline, ".", DAY)
-    time.sleep(0.3)
+    time.sleep(1)
     feed(box, pipeline, "X" + CALM, DAY)
     assert [each.status for each in waiting(box)] == ["open", "resolved"]
 
