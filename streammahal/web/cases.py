@@ -10,10 +10,11 @@ from streammahal.alerts.incident import Incident
 from streammahal.records.batch import Partition
 from streammahal.web.portraits import History, Portrait
 
-STRONGEST = 200
-LATEST = 200
 # Each listed incident is Python work, and a noisy stream opens thousands a second.
-_LATEST_A_SECOND = 20
+STRONGEST_IN_REPORT = 200
+STRONGEST_ON_PAGE = 20
+LATEST_ON_PAGE = 100
+_LATEST_A_SECOND = 5
 
 
 @dataclass
@@ -24,10 +25,11 @@ class Case:
 
 
 class Cases:
-    def __init__(self, *, live: bool) -> None:
+    def __init__(self, *, live: bool, report: bool) -> None:
         self.history = History()
         self.by_id: dict[str, Case] = {}
-        self._latest = LATEST if live else 0
+        self._strongest = STRONGEST_IN_REPORT if report else STRONGEST_ON_PAGE
+        self._latest = LATEST_ON_PAGE if live else 0
         self._allowance = float(self._latest)
         self._allowed_at = time.monotonic()
         self._bar = 0.0  # the peak to beat, to be among the strongest
@@ -64,7 +66,7 @@ class Cases:
         # An incident is known by its start, so that the choice is made before any object is built.
         starts, peaks = incidents.starts, incidents.peaks
         strong = np.flatnonzero(peaks > self._bar)
-        strongest = strong[np.argsort(-peaks[strong])[: 2 * STRONGEST]]  # two events an incident
+        strongest = strong[np.argsort(-peaks[strong])[: 2 * self._strongest]]  # two events an incident
         wanted = {incident.start for incident in self._open(incidents.origin)}
         wanted.update(starts[strongest].tolist(), np.unique(starts)[::-1][:latest].tolist() if latest else ())
         if not wanted:
@@ -77,10 +79,10 @@ class Cases:
         return [case for name, case in touched.items() if name in self.by_id]
 
     def _prune(self) -> None:
-        if len(self.by_id) <= STRONGEST:
+        if len(self.by_id) <= self._strongest:
             return
         incidents = [case.incident for case in self.by_id.values()]
-        strongest = sorted(incidents, key=lambda incident: -incident.peak)[:STRONGEST]
+        strongest = sorted(incidents, key=lambda incident: -incident.peak)[: self._strongest]
         latest = sorted(incidents[::-1], key=lambda incident: incident.status != "open")[: self._latest]
         self._bar = strongest[-1].peak
         for name in self.by_id.keys() - {incident.id for incident in strongest + latest}:

@@ -19,7 +19,7 @@ from streammahal.web.timelines import ALL
 
 STALLED_SECONDS = 120
 _SURVEY_SECONDS = 0.5
-_SURVEY_SHARE = 0.02  # of the loop's time, at most
+_SURVEY_SHARE = 0.01  # of the loop's time, at most
 _KEYS_FOUND = 20
 
 
@@ -40,12 +40,12 @@ class Totals:
 class Monitor:
     """A Sink. The loop's thread calls its methods; other threads read it while they hold `lock`."""
 
-    def __init__(self, title: str, probes: Probes, *, live: bool) -> None:
+    def __init__(self, title: str, probes: Probes, *, live: bool, report: bool) -> None:
         self.title, self.probes = title, probes
         self.lock = threading.Lock()
         self.totals = Totals()
         self.following = Following()
-        self.cases = Cases(live=live)
+        self.cases = Cases(live=live, report=report)
         self.pipelines: dict[Partition | None, Pipeline] = {}
         self.warmup: dict[str, float] = {}
         """Progress of each followed key that has a model."""

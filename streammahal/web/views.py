@@ -63,7 +63,7 @@ def _overview(monitor: Monitor) -> dict[str, Any]:
             {
                 "id": _id(name),
                 "name": short_name(name),
-                "flagged": int(flags[line]),
+                "flagged": flags[line],
                 "warmup": monitor.warmup.get(name),
             }
             for name, line in monitor.following.lines.items()

@@ -69,7 +69,7 @@ def watching(
 ) -> Iterator[Watcher]:
     """A port in use, or a report that cannot be written, fails here and not at the end of the run."""
     path = None if report is None else _writable(Path(report))
-    monitor = Monitor(title, probes or Probes(), live=serve is not None)
+    monitor = Monitor(title, probes or Probes(), live=serve is not None, report=path is not None)
     with ExitStack() as stack:
         url = None
         if serve is not None:

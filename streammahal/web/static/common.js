@@ -17,7 +17,6 @@ function element(tag, properties = {}, ...children) {
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 const faint = (hex, opacity) => hex + Math.round(255 * opacity).toString(16).padStart(2, "0");
 const count = (value) => value.toLocaleString("en");
-const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 
 // Plotly reads tags and entities in labels.
 const label = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
@@ -77,7 +76,7 @@ function draw(target, traces, layout) {
 // The points at Mahalanobis distance `radius`: a circle, mapped by the covariance's Cholesky factor.
 function ellipse([x, y], [[xx, xy], [, yy]], radius) {
   const across = Math.sqrt(xx);
-  const tilt = xy / across;
+  const tilt = across && xy / across;
   const rest = Math.sqrt(Math.max(yy - tilt * tilt, 0));
   const angles = Array.from({ length: 121 }, (_, step) => (step * Math.PI) / 60);
   return {

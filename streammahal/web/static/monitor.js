@@ -34,7 +34,7 @@ function showTotals() {
     tile("Records", records, run.finished ? "in the whole run" : `${count(Math.round(rate))} a second`),
     tile("Flagged", flagged, share(flagged, records)),
     tile("Incidents", incidents, `${count(open_incidents)} open`, open_incidents ? "alarm" : ""),
-    tile(run.keys.length ? "Keys" : "Models", models, evictions ? `${warmth}, ${count(evictions)} evicted` : warmth),
+    run.keys.length ? tile("Keys", models, evictions ? `${warmth}, ${count(evictions)} evicted` : warmth) : "",
     tile("Set aside", rejected, share(rejected, records + rejected), rejected ? "warn" : ""),
     run.lag === null ? "" : tile("Lag", run.lag, "records not yet read"),
   );
@@ -64,40 +64,49 @@ function showKeys() {
 function showTimeline() {
   const { at, peak, mean, records } = run.timelines[asked.key] ?? { at: [], peak: [], mean: [], records: 0 };
   const key = run.keys.find(({ id }) => id === asked.key);
-  const thinned = records > at.length;
+  const each = Math.ceil(records / at.length);
+  const withMean = each >= 8;
   const x = at.map(onAxis);
   const over = [...peak.keys()].filter((index) => peak[index] > 1);
   const line = (y, name, color) => ({ x, y, name, mode: "lines", line: { color, width: 1.2 }, hovertemplate: "%{y:.3~g}×" });
   const traces = [
-    line(peak, thinned ? "Highest" : "Score", colour("accent")),
-    { ...line(mean, "Mean", faint(colour("muted"), 0.6)), visible: thinned },
-    { x: over.map((index) => x[index]), y: over.map((index) => peak[index]), name: "Flagged", mode: "markers", marker: { color: colour("alarm"), size: 4.5 }, hoverinfo: "skip" },
+    line(peak, each > 1 ? "Highest" : "Score", colour("accent")),
+    { ...line(mean, "Mean", faint(colour("muted"), 0.6)), visible: withMean },
+    { x: over.map((index) => x[index]), y: over.map((index) => peak[index]), mode: "markers", marker: { color: colour("alarm"), size: 4.5 }, hoverinfo: "skip" },
   ];
-  const dashed = { color: colour("alarm"), width: 1.2, dash: "dash" };
-  const shapes = [{ type: "line", xref: "paper", x0: 0, x1: 1, y0: 1, y1: 1, line: dashed, name: "Threshold", showlegend: true }];
+
+  const shapes = [{ type: "line", xref: "paper", x0: 0, x1: 1, y0: 1, y1: 1, line: { color: colour("alarm"), width: 1.2, dash: "dash" } }];
   const incident = chosenIncident();
-  if (incident && incident.to >= at[0]) {
-    const shade = faint(colour("warn"), 0.22);
+  if (incident && incident.from !== null && incident.to >= at[0]) {
     const span = { x0: onAxis(Math.max(incident.from, at[0])), x1: onAxis(incident.to), yref: "paper", y0: 0, y1: 1 };
-    shapes.push({ type: "rect", ...span, fillcolor: shade, line: { color: shade, width: 3 }, layer: "below", name: "Chosen incident", showlegend: true });
+    shapes.push({ type: "rect", ...span, fillcolor: "#f0a020", line: { color: "#f0a020", width: 4 }, opacity: 0.2, layer: "below" });
   }
-  const top = Math.log10(Math.max(3, ...peak));
+
+  const low = Math.max(Math.min(0.1, ...(withMean ? mean : peak)), 0.01);
+  const [bottom, top] = [low, Math.max(2, ...peak)].map(Math.log10);
+  const ticks = top < 1 ? { tickvals: [0.01, 0.1, 0.3, 1, 3, 10] } : { dtick: Math.ceil(top / 5), exponentformat: top > 5 ? "power" : "none" };
   const dated = isDate(at.at(-1));
   draw(byId("timeline"), traces, {
     xaxis: axis(dated ? "" : run.timed ? "time" : "row", { type: dated ? "date" : "linear", showgrid: false, visible: at.length > 0 }),
-    yaxis: axis("squared distance ÷ threshold", { type: "log", range: [-2, 1.1 * top], dtick: Math.ceil(top / 5), ticksuffix: "×", exponentformat: top > 5 ? "power" : "none", fixedrange: true }),
+    yaxis: axis("", { type: "log", range: [bottom, top + 0.06 * (top - bottom)], ...ticks, ticksuffix: "×", fixedrange: true }),
+    margin: { l: 10, r: 10, t: 6, b: 10 },
     shapes,
-    showlegend: true,
+    showlegend: false,
     hovermode: "x unified",
     hoverlabel: { bgcolor: colour("card") },
     uirevision: asked.key + asked.span,
   });
+
   byId("timeline-title").textContent = `Score against threshold${run.keys.length ? `: ${key?.name ?? "all keys"}` : ""}`;
-  const each = thinned ? `A point is the highest of about ${count(Math.ceil(records / at.length))} records. ` : "";
-  const note = `${each}${dated ? "Times are UTC. " : ""}Drag to zoom; double-click to go back.`;
   const warmup = key ? key.warmup : run.warmup;
+  const notes = [
+    "Squared distance ÷ threshold: records above the dashed line are flagged.",
+    each > 1 ? `A point is the highest of about ${count(each)} records${withMean ? ", and grey is their mean" : ""}.` : "",
+    dated ? "Times are UTC." : "",
+    "Drag to zoom; double-click to go back.",
+  ];
   const empty = (warmup ?? 1) < 1 ? `Warm-up is ${Math.floor(100 * warmup)}% done. Scores start after it.` : "No scores yet.";
-  byId("timeline-note").textContent = at.length ? note : empty;
+  byId("timeline-note").textContent = at.length ? notes.join(" ") : empty;
 }
 
 function showIncidents(incidents) {
@@ -111,21 +120,20 @@ function showIncidents(incidents) {
       incident.ended_by ? ENDINGS[incident.ended_by] : element("span", { className: "badge alarm" }, "Open"),
     ],
     chosen: incident.id === asked.incident,
-    choose: () => {
-      choose({ incident: incident.id, ...(asked.key === ALL ? {} : { key: incident.key }) });
-      byId("incident").scrollIntoView({ block: "nearest", behavior: "smooth" });
-    },
+    choose: () => choose({ incident: incident.id }),
   });
   const columns = [run.timed ? "Start" : "Row", ...(run.keys.length ? ["Key"] : []), "Leading cause", "Peak", "Flags", "Status"];
   const table = fillTable(byId("incident-list").firstChild, columns, incidents.map(row), [columns.length - 3, columns.length - 2]);
   table.hidden = !incidents.length;
-  const kept = `the ${count(run.incidents.length)} strongest${embedded ? "" : " and latest"} of ${count(run.totals.incidents)}`;
+  const kept = `the ${count(run.incidents.length)} ${embedded ? "strongest" : "latest and strongest"} of ${count(run.totals.incidents)}`;
   const none = run.finished ? "none" : "none so far";
   byId("incident-note").textContent = run.incidents.length < run.totals.incidents ? kept : incidents.length ? "" : none;
 }
 
 function showIncident(incident) {
+  const portrait = run.portraits[incident?.id];
   byId("incident").hidden = !incident;
+  byId("portrait").hidden = !portrait;
   if (!incident) return;
   byId("incident-id").textContent = `${incident.severity} · ${incident.id}`;
   byId("message").textContent = incident.message;
@@ -135,13 +143,10 @@ function showIncident(incident) {
     return { cells: [feature, ...shown, bar(share, "alarm")] };
   });
   fillTable(byId("causes"), ["Feature", "At the peak", "Expected", "Share"], rows, [1, 2]);
-  const portrait = run.portraits[incident.id];
-  byId("plane").hidden = !portrait;
-  byId("plane-note").textContent = portrait ? drawPlane(portrait, incident.id) : "The records of this incident's peak are no longer held.";
+  if (portrait) showPortrait(portrait, incident.id);
 }
 
-// Gives the caption.
-function drawPlane({ features, mean, covariance, threshold_sq, peak, normal, flagged }, id) {
+function showPortrait({ features, mean, covariance, threshold_sq, peak, normal, flagged }, id) {
   const flat = features.length === 1;
   const dots = (points, name, marker) => ({
     x: points.map(([x]) => x),
@@ -154,15 +159,16 @@ function drawPlane({ features, mean, covariance, threshold_sq, peak, normal, fla
   const look = flat ? { line: { color: faint(accent, 0.25), width: 30 } } : { line: { color: accent, width: 1.5 }, fill: "toself", fillcolor: faint(accent, 0.08) };
   draw(byId("plane"), [
     { ...limit, ...look, name: "Threshold" },
+    { ...limit, mode: "markers", opacity: 0, showlegend: false }, // Plotly leaves a margin around markers only
     dots(normal, "Normal", { color: faint(accent, 0.55), size: 5 }),
     dots(flagged, "Flagged", { color: faint(colour("alarm"), 0.6), size: 6 }),
     dots([peak], "Peak", { color: colour("alarm"), size: 13, symbol: "circle-open-dot", line: { width: 2 } }),
   ], { xaxis: axis(features[0]), yaxis: flat ? { visible: false } : axis(features[1]), uirevision: id });
-  if (flat) return "The band is the threshold at the peak.";
-  return "The ellipse is the threshold at the peak, seen in the two leading features. Other features can flag a point inside it.";
+  const shadow = "The ellipse is the threshold as it stood at the peak. Other features can flag a record that lies inside it.";
+  byId("plane-note").textContent = flat ? "The band is the threshold as it stood at the peak." : shadow;
 }
 
-function show() {
+async function show() {
   if (run.problem) showStatus(run.problem, "alarm");
   else showStatus(embedded ? "Report" : run.finished ? "Finished" : "Live", run.finished ? "quiet" : "good");
   byId("span").hidden = run.finished;
@@ -170,7 +176,10 @@ function show() {
   incidents.sort((a, b) => Boolean(a.ended_by) - Boolean(b.ended_by) || b.from - a.from);
   if (incidents.length && !chosenIncident()) {
     const strongest = incidents.reduce((best, other) => (other.peak > best.peak ? other : best));
-    return choose({ incident: (run.finished ? strongest : incidents[0]).id });
+    await choose({ incident: (run.finished ? strongest : incidents[0]).id });
+    const list = byId("incident-list");
+    list.scrollTop = (list.querySelector("[aria-current=true]")?.offsetTop ?? 0) - list.clientHeight + 60;
+    return;
   }
   showTotals();
   showKeys();
