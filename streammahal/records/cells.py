@@ -69,9 +69,11 @@ def _join_spans(data: Bytes, starts: Ints, stops: Ints, joined: Bytes) -> None:
 
 
 def gather_texts(data: Bytes, spans: Ints) -> pl.Series:
-    """The spans, which hold no line break, as a column. Accents are composed, so equal texts are equal."""
+    """The spans, which hold no line break, as a column. Texts that look the same are made equal."""
     starts, stops = spans[:, 0].copy(), spans[:, 1].copy()
     joined = np.empty(int((stops - starts).sum()) + len(spans), np.uint8)
     _join_spans(data, starts, stops, joined)
-    text = unicodedata.normalize("NFC", str(joined.data, "utf-8", "replace"))
+    text = unicodedata.normalize("NFC", str(joined.data, "utf-8", "replace")).replace(
+        "\N{NO-BREAK SPACE}", " "
+    )
     return pl.Series([text]).str.split("\n")[0].head(len(spans))  # type: ignore[no-any-return]

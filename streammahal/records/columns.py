@@ -62,7 +62,7 @@ class Columns:
         self._aliases = {fold(each): each for each in self._asked}
         self._unseen = dict.fromkeys(self._asked)
         self._numeric: set[str] = set()
-        self._left_out = {each: "as before" for each, role in self.roles.items() if role == IGNORED}
+        self._left_out: dict[str, str] = {}
         self._announced: tuple[int, set[str]] | None = None
 
     @property
@@ -77,21 +77,22 @@ class Columns:
     def expect(self, header: Sequence[str]) -> None:
         """Match the settings and a stored model's features to a header, before any record."""
         names = dict.fromkeys(header)
-        for name in [name for name in self.memory if name not in names]:
-            for decisions in (self.memory, self.roles, self._left_out):
-                decisions.pop(name, None)
-        absent = {fold(each): each for each in self.features if each not in names and each not in self._asked}
+        # What an earlier run knew under another spelling goes by the header's.
+        unmatched = {fold(name): self.roles.pop(name) for name in list(self.roles) if name not in names}
         for name in header:
             if name not in self.roles and self._role_by_settings(name, names) == UNDECIDED:
-                self._left_out[name] = "empty so far"
-                if fold(name) in absent:
-                    self.roles[name] = self.roles[absent.pop(fold(name))]
+                if fold(name) in unmatched:
+                    self.roles[name] = unmatched.pop(fold(name))
+                else:
+                    self._left_out[name] = "empty so far"
+        self.memory = {name: role for name, role in self.roles.items() if role in (IGNORED, TIME)}
         for name in self._unseen:
             raise InputError(self._no_such_column(name, header))
+        absent = [self.features[role] for role in unmatched.values() if role >= 0]
         if absent and len(absent) == len(self.features):
-            raise InputError(f"{self.name} has none of the model's features: {listed(self.features)}.")
+            raise InputError(f"{self.name} has none of the model's features: {listed(absent)}.")
         if absent:
-            log.warning(f"{self.name} lacks features of the model: {listed(absent.values())}.")
+            log.warning(f"{self.name} lacks features of the model: {listed(absent)}.")
 
     def preview(self, records: Iterable[Fields]) -> None:
         """Where the opening records mix numbers and text, the majority says which of them is the slip."""
@@ -135,6 +136,9 @@ class Columns:
         """Say which columns are used and which are not: all of it once, then what is new."""
         count, said = self._announced or (0, set())
         if self._announced is None:
+            self._left_out = {
+                name: "as before" for name, role in self.roles.items() if role == IGNORED
+            } | self._left_out
             parts = [f"features {listed(self.features)}"]
             for what, role in (("key", KEY), ("time", TIME), ("label", LABEL)):
                 if names := [name for name, each in self.roles.items() if each == role]:

@@ -15,7 +15,7 @@ from streammahal.arrays import Bools, Bytes, Floats, Ints
 from streammahal.records.batch import Batch, Reject
 from streammahal.records.cells import KEY, LABEL, TEXTS, TIME, gather_texts
 from streammahal.records.columns import NOT_UTF8, BadRecord, Columns, Fields
-from streammahal.records.scan_json import MAX_DEPTH, hash_path, scan_json
+from streammahal.records.scan_json import MAX_DEPTH, MAX_PATH, hash_path, scan_json
 from streammahal.records.settings import RecordSettings
 from streammahal.records.times import TimeReader
 
@@ -213,10 +213,13 @@ def _flatten(container: tuple[Any, ...] | list[Any], prefix: str, fields: Fields
     if depth > MAX_DEPTH:
         raise BadRecord(_TOO_DEEP)
     for name, value in container if isinstance(container, tuple) else enumerate(container):
+        path = f"{prefix}{name}"
+        if len(path) > MAX_PATH:
+            raise BadRecord(f"a field's dotted name is longer than {MAX_PATH} characters")
         if isinstance(value, tuple | list):
-            _flatten(value, f"{prefix}{name}.", fields, depth + 1)
+            _flatten(value, f"{path}.", fields, depth + 1)
         else:
-            fields[f"{prefix}{name}"] = value if isinstance(value, str) else _LITERALS[value]
+            fields[path] = value if isinstance(value, str) else _LITERALS[value]
 
 
 def widen(values: Floats, width: int) -> Floats:

@@ -147,9 +147,10 @@ class FileReader:
         if self.decoder is None or not self._rows:
             raise InputError(f"{self.name} holds no records.")
         if self._first_reject and not self._good:
+            position, reason, raw = self._first_reject
             raise InputError(
-                f"{self.name}: none of {self._rows:,} records can be used. "
-                f"Row {self._first_reject.position}: {printable(self._first_reject.reason)}"
+                f"{self.name}: no usable record in {self._rows:,}. "
+                f"Row {position}, {raw[:60].decode(errors='replace')!r}: {printable(reason)}"
             )
         self.decoder.columns.finish()
 

@@ -10,7 +10,8 @@ _ID = {"id", "uuid", "guid", "seq", "idx"}
 _ROW = {"row", "rowid", "rownum", "seqno", "sequence", "serial", "index", "#"}
 # These name measurements too (NO is a gas, I a current), so they must also start at 0 or 1.
 _COUNT = {"n", "i", "no", "nr", "num", "number", "counter", "step", "tick", "frame", "cycle", "iteration"}
-_COUNT |= {"record", "sample", "line", "reading", "event", "message", "msg", "obs", "observation", "offset"}
+_COUNT |= {"record", "sample", "line", "obs", "observation"}
+_COUNTED = {"reading", "event", "message", "msg", "measurement"}
 _STAMP = {"timestamp", "ts", "datetime", "date"}
 _TIME = _STAMP | {"time", "epoch", "unixtime"}
 _TIME_DETAIL = {"stamp", "event", "unix", "utc", "local", "s", "sec", "seconds", "ms", "millis", "us", "ns"}
@@ -43,7 +44,12 @@ def is_id(name: str, number: float) -> bool:
         return False
     if words[-1] in _ID or words[0] in ("id", "unnamed"):
         return True
-    return set(words) <= _ID | _ROW | _COUNT and (number in (0, 1) or not (_ID | _ROW).isdisjoint(words))
+    words = [word for word in words if word not in _COUNTED]
+    return (
+        bool(words)
+        and set(words) <= _ID | _ROW | _COUNT
+        and (number in (0, 1) or not (_ID | _ROW).isdisjoint(words))
+    )
 
 
 def _words(name: str) -> list[str]:

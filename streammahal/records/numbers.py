@@ -22,6 +22,7 @@ _PLAIN = re.compile(r"[+-]?((\d++\.?\d*+|\.\d++)(e[+-]?\d+)?|inf|infinity)", re.
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([, '])\d{3}(\1\d{3})*(\.\d*)?", re.ASCII)
 _FRACTION = re.compile(r"[+-]?(\d*|\d{1,3}(?:[., ]\d{3})+)(?P<mark>[.,])\d+([eE][+-]?\d+)?")
 _THOUSANDS_OR_FRACTION = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
+_ACCOUNTANTS_NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
 _SWAP_MARKS = str.maketrans(".,", ",.")
 
 
@@ -36,6 +37,8 @@ def parse_number(text: str, mark: str | None = ".") -> float | None:
         return math.nan
     if mark == ",":
         text = text.translate(_SWAP_MARKS)
+    if negative := _ACCOUNTANTS_NEGATIVE.fullmatch(text):
+        text = "-" + (negative[1] or negative[2])
     if _PLAIN.fullmatch(text):
         return float(text)
     grouped = _GROUPED.fullmatch(text)

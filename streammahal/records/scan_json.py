@@ -19,6 +19,7 @@ from streammahal.records.cells import (
 from streammahal.records.numbers import COMMA, MINUS, POINT, ZERO, byte_at, is_digit, read_number
 
 MAX_DEPTH = 32
+MAX_PATH = 300
 
 OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY, COLON, BACKSLASH, RETURN = b"{}[]:\\\r"
 _SEED, _PRIME = 0xCBF29CE484222325 - 2**64, 0x100000001B3  # FNV-1a, in signed 64 bits
@@ -126,7 +127,7 @@ def _scan_object(
     if byte_at(data, i, end) != OPEN_OBJECT:
         return False
     i += 1
-    depth, parent, count, closer = 0, _SEED, 0, CLOSE_OBJECT
+    depth, parent, length, count, closer = 0, _SEED, 0, 0, CLOSE_OBJECT
     while True:
         i = _skip_space(data, i, end)
         if byte_at(data, i, end) == closer:
@@ -134,32 +135,34 @@ def _scan_object(
             if depth == 0:
                 return _skip_space(data, i, end) == end
             depth -= 1
-            parent, count, closer = stack[depth, 0], stack[depth, 1], stack[depth, 2]
+            parent, length, count, closer = stack[depth, 0], stack[depth, 1], stack[depth, 2], stack[depth, 3]
             continue
         if count:
             if byte_at(data, i, end) != COMMA:
                 return False
             i = _skip_space(data, i + 1, end)
         if closer == CLOSE_ARRAY:
-            path = _extend_by_index(parent, count)
+            path, letters = _extend_by_index(parent, count), 6
         else:
             stop, _ = _read_string(data, i + 1, end)
             if byte_at(data, i, end) != QUOTE or stop < 0:
                 return False
-            path = parent
+            path, letters = parent, stop - i
             for letter in range(i + 1, stop):
                 path = _extend(path, byte_at(data, letter, stop))
             i = _skip_space(data, stop + 1, end)
             if byte_at(data, i, end) != COLON:
                 return False
             i = _skip_space(data, i + 1, end)
+        if length + letters > MAX_PATH:
+            return False
         count += 1
         byte = byte_at(data, i, end)
         if byte in (OPEN_OBJECT, OPEN_ARRAY):
             if depth == len(stack):
                 return False
-            stack[depth, 0], stack[depth, 1], stack[depth, 2] = parent, count, closer
-            depth, parent, count = depth + 1, _extend(path, POINT), 0
+            stack[depth, 0], stack[depth, 1], stack[depth, 2], stack[depth, 3] = parent, length, count, closer
+            depth, parent, length, count = depth + 1, _extend(path, POINT), length + letters + 1, 0
             closer = CLOSE_OBJECT if byte == OPEN_OBJECT else CLOSE_ARRAY
             i += 1
         else:
@@ -180,7 +183,7 @@ def scan_json(
     roles: Ints,
 ) -> None:
     """Read the pending records that are plain, and clear their mark. `paths` is sorted."""
-    stack = np.empty((MAX_DEPTH - 1, 3), np.int64)
+    stack = np.empty((MAX_DEPTH - 1, 4), np.int64)
     for row in range(len(pending)):
         if pending[row]:
             start, end = max(bounds[0, row], 0), min(bounds[1, row], len(data))

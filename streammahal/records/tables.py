@@ -106,8 +106,7 @@ class _Table:
             >= len(self.body)
         ]
         fitting = [row for row in self.rows if len(row[0]) >= self.filled]
-        first = fitting[0][0]
-        if _is_numbered(first) and len(fitting) > 1 and not all(cell.isdigit() for cell in fitting[1][0]):
+        if _is_numbered(fitting[0][0]):
             return fitting[0]
         best, most = None, 0
         for row in fitting:
@@ -195,7 +194,7 @@ def _is_name(cell: str) -> bool:
 def _is_numbered(cells: Sequence[str]) -> bool:
     """pandas names the columns of a bare array 0, 1, 2."""
     names = [cell for cell in cells if cell]
-    return len(names) > 1 and names == [str(index) for index in range(len(names))]
+    return len(names) > 2 and names == [str(index) for index in range(len(names))]
 
 
 def _names(cells: Sequence[str]) -> list[str]:

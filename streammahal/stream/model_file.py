@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from streammahal.alerts.outbox import Outbox
 from streammahal.errors import SettingsError, StreamMahalError
 from streammahal.estimators.keyed import KeyedDetector
 from streammahal.storage import State, refusing_damage
@@ -26,7 +27,13 @@ class Reading(msgspec.Struct):
         state.meta["reading"] = msgspec.to_builtins(self)
 
 
-def resume(state: State, name: str, settings: ModelSettings, key: str | None) -> tuple[Pipeline, Reading]:
+def start_or_resume(
+    path: Path | None, settings: ModelSettings, key: str | None
+) -> tuple[Pipeline, Reading, dict[str, bytes]]:
+    """The pipeline, how to read its records, and the notifications that are still owed."""
+    if path is None or not path.exists():
+        return Pipeline.start(settings, keyed=bool(key)), Reading(key), {}
+    state, name = State.load(path), str(path)
     pipeline = Pipeline.from_state(state, name)
     with refusing_damage(name):
         reading = msgspec.convert(state.meta.get("reading", {}), Reading)
@@ -37,11 +44,11 @@ def resume(state: State, name: str, settings: ModelSettings, key: str | None) ->
     if reading.key and not is_keyed:
         raise SettingsError(f"{name} holds a single model. Leave out --key, or give --model a new file.")
     pipeline.adopt(settings)
-    return pipeline, reading
+    return pipeline, reading, Outbox.stored_in(state)
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
+def locked(path: Path) -> Iterator[Path]:
     """Keep other runs off a model. A save replaces the file, so the lock is on one beside it."""
     target = path.resolve()
     lock = target.with_name(f".{target.name}.lock")
@@ -62,6 +69,6 @@ def locked(path: Path) -> Iterator[None]:
         for draft in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.tmp"):
             draft.unlink()  # left by a run that was killed while saving
         try:
-            yield
+            yield path
         finally:
             lock.unlink(missing_ok=True)

@@ -66,14 +66,15 @@ def _frame(batch: Batch, verdicts: Verdicts, rows: Ints) -> pl.DataFrame:
         topic, partition = batch.origin
         prefix = f"{topic}:{partition}:"
         place = {"topic": pl.lit(topic), "partition": pl.lit(partition), "offset": position}
-    return pl.select(
-        id=pl.lit(prefix) + position.cast(pl.String),
+    columns: dict[str, Any] = {
+        "id": pl.lit(prefix) + position.cast(pl.String),
         **place,
-        key=None if batch.keys is None else pl.lit(batch.keys).gather(pl.Series(rows)),
-        time=None if batch.times is None else format_times(batch.times[rows]),
+        "key": None if batch.keys is None else pl.lit(batch.keys).gather(pl.Series(rows)),
+        "time": None if batch.times is None else format_times(batch.times[rows]),
         **{name: pl.Series(getattr(chosen, name)) for name in _MEASURES},
-        causes=_causes(chosen),
-    )
+        "causes": _causes(chosen),
+    }
+    return pl.DataFrame().select(**columns)
 
 
 def _causes(verdicts: Verdicts) -> pl.Expr:
@@ -83,13 +84,11 @@ def _causes(verdicts: Verdicts) -> pl.Expr:
     shares = np.nan_to_num(verdicts.share, nan=-np.inf)
     leading = np.argsort(-shares, axis=1, kind="stable")[:, :MOST_CAUSES]
     cells = np.arange(len(leading))[:, None], leading
-    causes = pl.struct(
-        feature=pl.lit(pl.Series(list(map(str, verdicts.features)))).gather(pl.Series(leading.ravel())),
-        **{
-            name: pl.Series(getattr(verdicts, name)[cells].ravel())
-            for name in ("observed", "expected", "share")
-        },
+    names = pl.lit(pl.Series("feature", list(map(str, verdicts.features))))
+    numbers = (
+        pl.Series(name, getattr(verdicts, name)[cells].ravel()) for name in ("observed", "expected", "share")
     )
+    causes = pl.struct(names.gather(pl.Series(leading.ravel())), *numbers)
     counts = np.maximum((shares >= LEAST_SHARE).sum(axis=1), 1)
     lists = causes.reshape(leading.shape).arr.to_list().list.head(pl.lit(pl.Series(counts)))
     if len(leading) == len(verdicts):

@@ -89,9 +89,9 @@ def _place(outcome: Outcome, position: int, moment: str | float | None) -> dict[
 
 
 class RejectFile:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, *, append: bool) -> None:
         self._path = path
-        self._file = Path(path).open("wb")  # noqa: SIM115
+        self._file = Path(path).open("ab" if append else "wb")  # noqa: SIM115
 
     def write(self, outcome: Outcome) -> None:
         batch = outcome.batch

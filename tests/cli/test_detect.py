@@ -97,7 +97,7 @@ def test_a_resumed_model_carries_on_and_remembers_its_columns(folder):
     )
     assert [each["score"] for each in resumed] == [each["score"] for each in whole[700:]]
     assert KeyedDetector.load("m").rows == 1500
-    assert sorted(os.listdir(folder)) == ["in.csv", "m"]
+    assert sorted(path.name for path in folder.iterdir()) == ["in.csv", "m"]
 
 
 def test_a_model_trained_on_an_array_reads_a_file_with_no_header():
@@ -128,7 +128,7 @@ def test_a_killed_run_leaves_no_lock_or_draft_in_the_way(start, folder):
     process.wait()
     (folder / ".m.0123abcd.tmp").write_bytes(b"half a model")
     detect("in.csv", "--model", "m")
-    assert sorted(os.listdir(folder)) == ["in.csv", "m"]
+    assert sorted(path.name for path in folder.iterdir()) == ["in.csv", "m"]
 
 
 def test_a_full_disk_or_a_cut_model_harms_nothing(folder):

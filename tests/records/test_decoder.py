@@ -46,6 +46,7 @@ def test_a_late_field_was_missing_before():
         (b'{"a": null}', "no feature has a value"),
         (b'{"a": 1, "\xff": 2}', "UTF-8"),
         pytest.param(b'{"a": 1, "b":' + b"[" * 32 + b"]" * 32 + b"}", "nested more than 32", id="deep"),
+        pytest.param(b'{"a": 1, "' + b"b" * 300 + b'": [null]}', "longer than 300", id="name"),
         pytest.param(b'{"a": 1, "b":' + b"[" * 100_000, "nested more than 32", id="deeper"),
         pytest.param(b'{"a": 1, "b": "' + b"x" * 2**20 + b'"}', "longer than 1 MiB", id="long"),
         pytest.param(json.dumps({"b": [0.5] * 2049}).encode(), "more than 2,048", id="wide"),
