@@ -83,7 +83,7 @@ class Cases:
             return
         incidents = [case.incident for case in self.by_id.values()]
         strongest = sorted(incidents, key=lambda incident: -incident.peak)[: self._strongest]
-        latest = sorted(incidents[::-1], key=lambda incident: incident.status != "open")[: self._latest]
+        latest = sorted(incidents, key=lambda incident: incident.status == "open")[::-1][: self._latest]
         self._bar = strongest[-1].peak
         for name in self.by_id.keys() - {incident.id for incident in strongest + latest}:
             del self.by_id[name]

@@ -47,8 +47,8 @@ class Monitor:
         self.following = Following()
         self.cases = Cases(live=live, report=report)
         self.pipelines: dict[Partition | None, Pipeline] = {}
-        self.warmup: dict[str, float] = {}
-        """Progress of each followed key that has a model."""
+        self.warmup: dict[str, float | None] = {}
+        """Progress of each followed key at the last survey; None if it had no model any more."""
         self.sought = ""
         """Part of a key's name, for the next survey to look for among all keys."""
         self.timed = self.finished = False
@@ -113,7 +113,9 @@ class Monitor:
         """Where the rows lie on the time axis."""
         if not self.timed:
             return batch.positions.astype(np.float64)
-        return np.full(len(batch), np.nan) if batch.times is None else np.require(batch.times, None, "CW")
+        return (
+            np.full(len(batch), np.nan) if batch.times is None else np.require(batch.times, None, ["C", "W"])
+        )
 
     def _follow(self, cases: list[Case]) -> None:
         for case in cases:
@@ -123,33 +125,37 @@ class Monitor:
     def _survey(self) -> None:
         """Read the models, which only the loop's thread may do."""
         with self.lock:
-            for origin in self.pipelines.keys() - self.probes.lag().keys() if self.probes.lag else ():
-                del self.pipelines[origin]
-                self.cases.forget_open(origin)
-            sought, self._found = self.sought.lower() if self.sought != self._found else "", self.sought
-            self.warmup = {}
-            counts = [self._survey_stream(origin, each, sought) for origin, each in self.pipelines.items()]
-            totals = self.totals
-            totals.models, totals.warming, totals.open_incidents = map(
-                sum, zip((0, 0, 0), *counts, strict=True)
-            )
+            self._drop_revoked()
+            self._seek()
+            self.warmup = dict.fromkeys(self.following.lines)
+            counts = [self._survey_stream(*each) for each in self.pipelines.items()]
+            totals, summed = self.totals, np.reshape(counts, (-1, 3)).sum(axis=0, dtype=int)
+            totals.models, totals.warming, totals.open_incidents = summed.tolist()
             self._counts.append((time.monotonic(), totals.records))
             (then, before), (now, _) = self._counts[0], self._counts[-1]
             totals.rate = (totals.records - before) / (now - then or 1.0)
 
-    def _survey_stream(
-        self, origin: Partition | None, pipeline: Pipeline, sought: str
-    ) -> tuple[int, int, int]:
+    def _drop_revoked(self) -> None:
+        if self.probes.lag:
+            for origin in self.pipelines.keys() - self.probes.lag().keys():
+                del self.pipelines[origin]
+                self.cases.forget_open(origin)
+
+    def _seek(self) -> None:
+        if self.sought != self._found:
+            self._found, part = self.sought, self.sought.lower()
+            fleets = [each.model for each in self.pipelines.values() if isinstance(each.model, KeyedDetector)]
+            found = (key for fleet in fleets for key in map(str, fleet.keys) if part in key.lower())
+            for key in heapq.nsmallest(_KEYS_FOUND, found, key=len):
+                self.following.line(key)
+
+    def _survey_stream(self, origin: Partition | None, pipeline: Pipeline) -> tuple[int, int, int]:
         """How many models, models in warm-up and open incidents a stream has."""
         model, still_open = pipeline.model, pipeline.open_incidents(origin)
         self._follow(self.cases.refresh(still_open))
         if not isinstance(model, KeyedDetector):
             self.warmup[name_of(None, origin)] = model.warmup_progress
             return 1, not model.is_warm, len(still_open)
-        if sought:
-            found = (key for key in map(str, model.keys) if sought in key.lower())
-            for key in heapq.nsmallest(_KEYS_FOUND, found, key=len):
-                self.following.line(key)
         warming = len(model) - model.warm_count
         held = (key for key in self.following.lines if key in model)
         self.warmup |= {key: model.warmup_progress(key) if warming else 1.0 for key in held}

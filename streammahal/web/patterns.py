@@ -1,19 +1,20 @@
 """The three metrics side by side, drawn with matplotlib."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from streammahal.estimators.distance import distance
+from streammahal.estimators.rules import Metric
 from streammahal.web.classes import Plane, example_plane, plane_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_TITLES: dict[Literal["euclidean", "standardized", "mahalanobis"], str] = {
+_TITLES: dict[Metric, str] = {
     "euclidean": "Euclidean: circles",
     "standardized": "Standardized: ellipses along the axes",
     "mahalanobis": "Mahalanobis: ellipses along the data",
@@ -43,6 +44,7 @@ def plot_distance_patterns(
     """
     try:
         from matplotlib import pyplot
+        from matplotlib.lines import Line2D
     except ImportError as error:
         raise ImportError('Plots need matplotlib: pip install ".[plot]" in the checkout.') from error
 
@@ -54,16 +56,14 @@ def plot_distance_patterns(
         axes.set_title(_TITLES[metric], fontsize=11)
         axes.set_xlabel(plane.features[0], parse_math=False)
     panels[0].set_ylabel(plane.features[1], parse_math=False)
-    dots = [
-        pyplot.Line2D([], [], color=f"C{index}", marker="o", ls="") for index in range(len(plane.classes))
-    ]
+    dots = [Line2D([], [], color=f"C{index}", marker="o", ls="") for index in range(len(plane.classes))]
     legend = figure.legend(dots, [each.name for each in plane.classes], loc="outside lower center", ncols=10)
     for text in legend.get_texts():
         text.set_parse_math(False)
     return figure
 
 
-def _draw(axes: "Axes", plane: Plane, metric: Literal["euclidean", "standardized", "mahalanobis"]) -> None:
+def _draw(axes: "Axes", plane: Plane, metric: Metric) -> None:
     x, y = np.meshgrid(*(np.linspace(low, high, _GRID) for low, high in plane.limits))
     places = np.column_stack([x.ravel(), y.ravel()])
     distances = np.reshape(
@@ -79,7 +79,7 @@ def _draw(axes: "Axes", plane: Plane, metric: Literal["euclidean", "standardized
             margin = distances[index] - np.delete(distances, index, axis=0).min(axis=0)
             axes.contourf(x, y, margin, levels=[-np.inf, 0], colors=colour, alpha=0.13)
             axes.contour(x, y, margin, levels=[0], colors="0.35", linewidths=0.7)
-        axes.scatter(*each.points.T, s=6, color=colour, alpha=0.35, linewidths=0)
+        axes.scatter(each.points[:, 0], each.points[:, 1], s=6, color=colour, alpha=0.35, linewidths=0)
         axes.contour(x, y, distances[index], levels=rings, colors=colour, linewidths=1.2)
         axes.plot(*each.centre, marker="P", color=colour, markeredgecolor="white", markersize=9)
     axes.set_box_aspect(1)

@@ -61,13 +61,10 @@ class History:
     def portrait(self, incident: Incident, origin: Partition | None) -> Portrait | None:
         """None if the incident's peak is no longer held."""
         newest_first = [stretch for stretch in reversed(self._stretches) if stretch.batch.origin == origin]
-        for batch, verdicts, codes in newest_first:
-            if batch.positions[0] <= incident.peak_at <= batch.positions[-1]:
-                row = int(batch.positions.searchsorted(incident.peak_at))
-                if verdicts.is_outlier[row]:
-                    break
-        else:
+        peak = _find_flag(newest_first, incident.peak_at)
+        if peak is None:
             return None
+        (_, verdicts, codes), row = peak
         flag = verdicts.flagged.searchsorted(row)
         columns = verdicts.pair[flag]
         width = int((columns >= 0).sum())
@@ -84,6 +81,15 @@ class History:
             normal=normal,
             flagged=flagged,
         )
+
+
+def _find_flag(stretches: list[_Stretch], position: int) -> tuple[_Stretch, int] | None:
+    for stretch in stretches:
+        positions = stretch.batch.positions
+        if positions[0] <= position <= positions[-1]:
+            row = int(positions.searchsorted(position))
+            return (stretch, row) if stretch.verdicts.is_outlier[row] else None
+    return None
 
 
 def _points(

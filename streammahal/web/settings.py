@@ -7,7 +7,7 @@ from streammahal.errors import SettingsError
 from streammahal.settings import Settings, about
 
 
-class WebSettings(Settings):
+class WebSettings(Settings, frozen=True):
     """Live page"""
 
     serve: (

@@ -51,6 +51,8 @@ class Timelines:
         cell = second % RECENT_SECONDS
         if self._seconds[cell] != second:
             self._seconds[cell], self._recent[cell] = second, 0
+        if np.isnan(self._last_at):
+            self._last_at = np.fmin.reduce(at, initial=np.nan)
         scores = verdicts.distance_sq, verdicts.threshold_sq, verdicts.is_warm
         self._last_at = _add(self._heads, self._whole, self._recent[cell], lines, at, self._last_at, *scores)
         np.add.at(self._heads["flags"], lines[verdicts.flagged], 1)
@@ -81,7 +83,8 @@ class Timelines:
 
 def _four_digits(scores: Floats) -> Floats:
     scale = 10.0 ** (3 - np.floor(np.log10(np.clip(scores, 1e-3, 1e3))))
-    return np.round(scores * scale) / scale
+    rounded: Floats = np.round(scores * scale) / scale
+    return rounded
 
 
 @step

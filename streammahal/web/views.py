@@ -20,7 +20,7 @@ _INCIDENT_KEY_WEIGHT = 4
 
 def live_view(monitor: Monitor, asked: Mapping[str, str]) -> dict[str, Any]:
     with monitor.lock:
-        monitor.sought = asked.get("find", "")
+        monitor.sought = asked.get("find") or monitor.sought
         view = _overview(monitor)
         key = asked.get("key", "all")
         name = next((name for name in monitor.following.lines if _id(name) == key), None)
@@ -64,7 +64,7 @@ def _overview(monitor: Monitor) -> dict[str, Any]:
                 "id": _id(name),
                 "name": short_name(name),
                 "flagged": flags[line],
-                "warmup": monitor.warmup.get(name),
+                "warmup": monitor.warmup.get(name, 0),
             }
             for name, line in monitor.following.lines.items()
         ],

@@ -7,11 +7,15 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+import polars as pl
+
 from streammahal.errors import SettingsError
 from streammahal.records.batch import Batch
 from streammahal.storage import PathLike, write_atomically
 from streammahal.stream.loop import Source
 from streammahal.stream.pipeline import Outcome, Pipeline
+from streammahal.stream.settings import ModelSettings
 from streammahal.web.monitor import Monitor
 from streammahal.web.page import render
 from streammahal.web.probes import Probes
@@ -76,8 +80,17 @@ def watching(
             from streammahal.web.server import serving
 
             url = stack.enter_context(serving(monitor, *parse_address(serve)))
+            _load_kernels()
             log.info("Serving %s with /metrics and /health", url)
         yield Watcher(monitor, path, url)
+
+
+def _load_kernels() -> None:
+    """Watch one made-up incident, so that a live stream's first records do not wait for compiled code."""
+    values = np.array([[0.0], [1.0], [2.0], [1e6]])
+    batch = Batch(("x",), values, np.arange(len(values)), pl.Series(["key"] * len(values)))
+    outcome = Pipeline.start(ModelSettings(textbook=True, warmup=3), keyed=True).step(batch)
+    Monitor("", Probes(), live=True, report=False).write(outcome)
 
 
 def _writable(path: Path) -> Path:

@@ -6,6 +6,7 @@ const ENDINGS = { recovery: "Recovered", new_normal: "New normal", silence: "Fel
 const asked = { key: ALL, incident: "", span: "whole", find: "" };
 let run = embedded;
 let latestRequest = 0;
+let picked = ""; // until someone picks an incident, the page picks
 
 // Times are seconds since the epoch, a plain count, or the position where the stream has no time.
 const isDate = (at) => run.timed && Math.abs(at) >= 1e8 && Math.abs(at) < 2.5e11;
@@ -53,7 +54,7 @@ function showKeys() {
     if (warmup === null) return element("span", { className: "quiet" }, "Dropped");
     return warmup < 1 ? element("span", {}, "Warm-up ", bar(warmup, "warn")) : element("span", { className: "good" }, "Ready");
   };
-  const row = (id, ...cells) => ({ cells, chosen: id === asked.key, choose: () => choose({ key: id, incident: "" }) });
+  const row = (id, ...cells) => ({ cells, chosen: id === asked.key, choose: () => choose({ key: id }) });
   const rows = found.slice(0, LISTED_KEYS).map((key) => row(key.id, key.name, count(key.flagged), state(key)));
   fillTable(byId("key-list").firstChild, ["Key", "Flags", "State"], [row(ALL, "All keys", count(run.totals.flagged), ""), ...rows], [1]);
   const unlisted = run.totals.models > run.keys.length;
@@ -120,7 +121,7 @@ function showIncidents(incidents) {
       incident.ended_by ? ENDINGS[incident.ended_by] : element("span", { className: "badge alarm" }, "Open"),
     ],
     chosen: incident.id === asked.incident,
-    choose: () => choose({ incident: incident.id }),
+    choose: () => choose({ incident: (picked = incident.id) }),
   });
   const columns = [run.timed ? "Start" : "Row", ...(run.keys.length ? ["Key"] : []), "Leading cause", "Peak", "Flags", "Status"];
   const table = fillTable(byId("incident-list").firstChild, columns, incidents.map(row), [columns.length - 3, columns.length - 2]);
@@ -174,9 +175,10 @@ async function show() {
   byId("span").hidden = run.finished;
   const incidents = run.incidents.filter(({ key }) => asked.key === ALL || key === asked.key);
   incidents.sort((a, b) => Boolean(a.ended_by) - Boolean(b.ended_by) || b.from - a.from);
-  if (incidents.length && !chosenIncident()) {
-    const strongest = incidents.reduce((best, other) => (other.peak > best.peak ? other : best));
-    await choose({ incident: (run.finished ? strongest : incidents[0]).id });
+  const strongest = incidents.find(({ peak }) => incidents.every((other) => other.peak <= peak));
+  const { id = "" } = incidents.find(({ id }) => id === picked) ?? (run.finished ? strongest : incidents[0]) ?? {};
+  if (id !== asked.incident) {
+    await choose({ incident: id });
     const list = byId("incident-list");
     list.scrollTop = (list.querySelector("[aria-current=true]")?.offsetTop ?? 0) - list.clientHeight + 60;
     return;
