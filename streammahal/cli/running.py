@@ -68,10 +68,7 @@ def run_stream(
         ending = "Stopped" if stop.is_set() else "Done"
         log.info(f"{ending} after {time.monotonic() - started:.1f} s: {tally}.")
         if 2 * tally.judged < tally.records:
-            unjudged = tally.records - tally.judged
-            log.warning(
-                f"{unjudged:,} of the records came while their model was warming up, and were not judged."
-            )
+            log.warning(f"Records still in warm-up, so not judged: {tally.records - tally.judged:,}.")
         finish()
         if monitor:
             monitor.finish()
@@ -106,7 +103,7 @@ def run_locally(source: LocalSource, notifier: Notifier, flags: dict[str, Any], 
 
 def abandon_stdout() -> None:
     """Output that could not be written must not fail again when the interpreter flushes it at exit."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
 class _Stdout:
@@ -153,4 +150,5 @@ def _progress(tally: Tally, share_done: Callable[[], float]) -> Iterator[None]:
 
     console = Console(stderr=True, soft_wrap=True)
     with Live(console=console, get_renderable=line, transient=True, redirect_stdout=sys.stdout.isatty()):
+        console.show_cursor()  # a second Ctrl-C leaves no chance to restore it
         yield

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from io import BufferedReader
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 import polars.selectors as cs
@@ -123,7 +124,12 @@ class Chunks:
     def _parquet(self, path: str) -> Iterator[bytes]:
         """As JSON Lines, so that every format is read by the same rules."""
         table = pl.scan_parquet(Path(path).resolve(), glob=False, hive_partitioning=False)
-        table = table.drop(cs.binary()).with_columns(
+        table = table.with_columns(
+            *(
+                pl.lit("bytes").alias(name)
+                for name, kind in table.collect_schema().items()
+                if _holds_bytes(kind)
+            ),
             cs.float().cast(pl.Float64).clip(-1e308, 1e308),  # JSON has no infinity
             cs.duration().dt.total_seconds(fractional=True),
         )
@@ -132,3 +138,10 @@ class Chunks:
         for frame in table.collect_batches(chunk_size=rows):
             self.done += len(frame) / total if total else 0.0
             yield frame.write_ndjson().encode()
+
+
+def _holds_bytes(kind: Any) -> bool:
+    """Polars cannot write these as JSON."""
+    if isinstance(kind, pl.Struct):
+        return any(_holds_bytes(field.dtype) for field in kind.fields)
+    return _holds_bytes(kind.inner) if isinstance(kind, pl.List | pl.Array) else bool(kind == pl.Binary)

@@ -73,9 +73,10 @@ class TimeReader:
         words = failed & ~texts.str.contains(r"\d").to_numpy()
         if not self._warned and (failed := failed & ~words).any():
             self._warned = True
+            problem = "does not fit --time-format" if self._spelling else "has no single reading"
             log.warning(
-                f"{self._name}: the time {texts[int(failed.argmax())][:40]!r} has no single reading, so such "
-                "times are left unknown. Spell them out, as in --time-format '%d/%m/%Y %H:%M:%S'."
+                f"{self._name}: the time {texts[int(failed.argmax())][:40]!r} {problem}, so such times are "
+                "left unknown. Spell them out, as in --time-format '%d/%m/%Y %H:%M:%S'."
             )
         return seconds, unread[words]
 

@@ -84,7 +84,8 @@ def test_messages_give_what_the_file_gives(name, saved):
 
 
 def test_parquet_plain_and_gzipped(saved):
-    FRAME.with_columns(pl.col("flow").cast(pl.Float32), blob=b"\xff").write_parquet(path := saved(b""))
+    frame = FRAME.with_columns(pl.col("flow").cast(pl.Float32), blob=b"\xff")
+    frame.with_columns(nested=pl.struct("blob")).write_parquet(path := saved(b""))
     assert_clean(read_table(path, KEYED))
     assert_clean(read_table(saved(gzip.compress(path.read_bytes())), KEYED))
 
