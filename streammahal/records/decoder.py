@@ -17,6 +17,7 @@ from streammahal.records.cells import KEY, LABEL, TEXTS, TIME, gather_texts
 from streammahal.records.columns import NOT_UTF8, BadRecord, Columns, Fields
 from streammahal.records.scan_json import MAX_DEPTH, MAX_PATH, hash_path, scan_json
 from streammahal.records.settings import RecordSettings
+from streammahal.records.text import listed
 from streammahal.records.times import TimeReader
 
 log = logging.getLogger(__name__)
@@ -145,10 +146,11 @@ class Decoder(ABC):
         rows = [widen(self._opening, len(batch.features)), batch.values[:COUNTER_ROWS]]
         self._opening = np.vstack(rows)[:COUNTER_ROWS]
         if len(self._opening) == COUNTER_ROWS:
-            for index in np.flatnonzero((np.diff(self._opening, axis=0) == 1).all(axis=0)):
+            counting = np.flatnonzero((np.diff(self._opening, axis=0) == 1).all(axis=0))
+            if names := listed(batch.features[index] for index in counting):
                 log.warning(
-                    f"{self.columns.name}: the feature {batch.features[index]!r} counts up by one. "
-                    "If it is a row counter, leave it out with --exclude."
+                    f"{self.columns.name}: counting up by one: {names}. A row counter is no measurement; "
+                    "leave it out with --exclude."
                 )
 
 

@@ -20,7 +20,7 @@ from streammahal.records.scan_json import scan_json
 from streammahal.records.scan_table import NO_DELIMITER, find_records, scan_table
 from streammahal.records.settings import FileSettings, RecordSettings
 from streammahal.records.tables import SAMPLE_LINES, TableDecoder, find_layout
-from streammahal.records.text import printable
+from streammahal.records.text import listed, printable
 from streammahal.records.times import TimeReader
 from streammahal.storage import PathLike
 
@@ -58,6 +58,7 @@ class FileReader:
         self._data, self._used, self._is_drained = b"", 0, True
         self._ended = self._in_long_line = False
         self._rows = self._good = 0
+        self._unmet = dict.fromkeys(known)
         self._first_reject: Reject | None = None
 
     def poll(self) -> list[Batch] | None:
@@ -72,6 +73,11 @@ class FileReader:
         start, self._rows = self._rows, self._rows + bounds.shape[1]
         batch = self.decoder.decode(data, bounds[0], bounds[1], np.arange(start, self._rows))
         self._good += len(batch)
+        if (
+            self._unmet
+            and not np.isnan(batch.values[:, [name in self._unmet for name in batch.features]]).all()
+        ):
+            self._unmet = {}
         self._first_reject = self._first_reject or next(iter(batch.rejects), None)
         return [batch]
 
@@ -153,6 +159,10 @@ class FileReader:
                 f"Row {position}, {raw[:60].decode(errors='replace')!r}: {printable(reason)}"
             )
         self.decoder.columns.finish()
+        if self._unmet:
+            raise InputError(
+                f"{self.name} has none of the model's features: {listed(map(str, self._unmet))}."
+            )
 
 
 def _is_json_line(line: str) -> bool:

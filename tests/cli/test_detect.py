@@ -108,6 +108,7 @@ def test_a_model_trained_on_an_array_reads_a_file_with_no_header():
     scores = [each["score"] for each in records(detect("-", "--model", "m", "--emit", "all", input=text))]
     assert scores == detector.process(VALUES[1000:]).score.tolist()
     assert "none of the model's features" in detect("in.csv", "--model", "m", code=1).stderr
+    assert "none of the model's features" in detect("-", "--model", "m", code=1, input='{"x": 1}').stderr
     assert "single model" in detect("in.csv", "--model", "m", "--key", "device", code=2).stderr
 
 
