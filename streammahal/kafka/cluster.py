@@ -11,11 +11,13 @@ from kafka.admin import ConfigResource
 from kafka.protocol.consumer import OffsetSpec
 
 from streammahal.errors import SettingsError, StreamMahalError, did_you_mean
+from streammahal.kafka.internals import LOGIN_ERRORS, open_admin
 from streammahal.kafka.settings import ClusterSettings
 
 REQUEST_SECONDS = 15
 _BOOTSTRAP_SECONDS = 10
 _USUAL_MESSAGE_BYTES = 1_000_000
+_CHECK_LOGIN = "Check STREAMMAHAL_SASL_PASSWORD, --sasl-mechanism and --tls."
 
 log = logging.getLogger(__name__)
 
@@ -48,11 +50,7 @@ class Cluster:
     @property
     def admin(self) -> KafkaAdminClient:
         if self._admin is None:
-            with _last_connection_error() as causes:
-                try:
-                    self._admin = KafkaAdminClient(**self.config)
-                except errors.KafkaTimeoutError:
-                    raise errors.KafkaConnectionError(causes[-1]) from None
+            self._admin = open_admin(**self.config)
         return self._admin
 
     def close(self) -> None:
@@ -131,11 +129,8 @@ class Cluster:
     def explain(self, error: errors.KafkaError) -> str:
         """What went wrong and what to try, as sentences."""
         start = f"Kafka at {self.address}"
-        if isinstance(error, errors.SaslAuthenticationFailedError | errors.UnsupportedSaslMechanismError):
-            return (
-                f"{start} refused user {self._settings.sasl_username!r} with {self._settings.sasl_mechanism}. "
-                "Check STREAMMAHAL_SASL_PASSWORD and --sasl-mechanism."
-            )
+        if isinstance(error, LOGIN_ERRORS):
+            return f"{start} refused user {self._settings.sasl_username!r}. {_CHECK_LOGIN}"
         if isinstance(error, errors.TransactionalIdAuthorizationFailedError):
             return (
                 f"{start} forbids this user's transactions. Allow transactional ids that start with the "
@@ -146,7 +141,12 @@ class Cluster:
         if isinstance(error, errors.InvalidSessionTimeoutError | errors.InvalidTransactionTimeoutError):
             return f"{start} does not allow this --session-timeout."
         if isinstance(error, errors.KafkaConnectionError):
-            return f"{start} cannot be reached ({', '.join(map(str, error.args))})."
+            cause = ", ".join(map(str, error.args))
+            if "disconnected" in cause and self._admin is None:
+                # The library often misses a refusal that comes together with the end of the connection.
+                advice = _CHECK_LOGIN if self._settings.sasl_username else "Does it want --tls or a login?"
+                return f"{start} hung up at once. {advice}"
+            return f"{start} cannot be reached ({cause})."
         return f"{start}: {error}."
 
     def _offsets(self, topic: Topic, which: OffsetSpec, isolation: str) -> dict[int, int]:
@@ -159,8 +159,7 @@ def is_lasting(error: Exception) -> bool:
     return isinstance(
         error,
         errors.AuthorizationError
-        | errors.SaslAuthenticationFailedError
-        | errors.UnsupportedSaslMechanismError
+        | LOGIN_ERRORS
         | errors.InvalidSessionTimeoutError
         | errors.InconsistentGroupProtocolError
         | errors.InvalidRecordError,
@@ -192,7 +191,7 @@ def _client_config(settings: ClusterSettings) -> dict[str, Any]:
     if tls:
         config["ssl_context"] = _tls_context(settings)
     if settings.sasl_username:
-        config["sasl_mechanism"] = settings.sasl_mechanism
+        config["sasl_mechanism"] = settings.sasl_mechanism.upper()
         config["sasl_plain_username"] = settings.sasl_username
         config["sasl_plain_password"] = settings.sasl_password
     return config
@@ -208,25 +207,3 @@ def _tls_context(settings: ClusterSettings) -> ssl.SSLContext:
     except OSError as error:
         raise SettingsError(f"{flag} cannot be used: {error.strerror}") from None
     return context
-
-
-@contextmanager
-def _last_connection_error() -> Iterator[list[str]]:
-    """Why a first connection fails (a refusal, a certificate) shows in the library's log alone."""
-    causes = ["no answer"]
-
-    def note(record: logging.LogRecord) -> bool:
-        if isinstance(record.args, tuple):
-            causes.extend(
-                str(each).removeprefix("KafkaConnectionError: ")
-                for each in record.args
-                if isinstance(each, Exception)
-            )
-        return True
-
-    library = logging.getLogger("kafka.net.manager")
-    library.addFilter(note)
-    try:
-        yield causes
-    finally:
-        library.removeFilter(note)

@@ -1,12 +1,16 @@
-"""All use of kafka-python's private names: a consumer of whole batches, and a producer's forced end."""
+"""All use of kafka-python's private names: a consumer of whole batches, and some repairs."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
+from kafka.net.compat import KafkaNetClient
 
 from streammahal.kafka.log import MOST_BYTES, Log, Records
+
+LOGIN_ERRORS = errors.SaslAuthenticationFailedError | errors.UnsupportedSaslMechanismError
 
 
 class Fetched(NamedTuple):
@@ -31,6 +35,35 @@ def open_consumer(**config: Any) -> KafkaConsumer:
     )
     consumer._fetcher.PartitionRecords = _WholeBatches
     return consumer
+
+
+def open_admin(**config: Any) -> KafkaAdminClient:
+    """When the library cannot connect, it only logs why, retries a wrong password, and leaks a thread."""
+    network = KafkaNetClient(**config, receive_message_max_bytes=100 << 20)
+    causes: list[Exception] = []
+
+    def note(record: logging.LogRecord) -> bool:
+        for each in record.args or ():
+            if isinstance(each, errors.KafkaConnectionError | LOGIN_ERRORS):
+                causes.append(each)
+            if isinstance(each, LOGIN_ERRORS):
+                network._manager.close()
+        return True
+
+    library_log = logging.getLogger("kafka.net.manager")
+    library_log.addFilter(note)
+    try:
+        return KafkaAdminClient(**config, kafka_client=lambda **_: network)
+    except errors.KafkaError as error:
+        network.close()
+        raise causes[-1] if causes else errors.KafkaConnectionError("no answer") from error
+    finally:
+        library_log.removeFilter(note)
+
+
+def finish_joining(consumer: KafkaConsumer) -> None:
+    """A join set off by new metadata is forgotten if it outlasts a poll: the consumer idles for ever."""
+    consumer._coordinator.request_rejoin()
 
 
 def abandon(producer: KafkaProducer) -> None:

@@ -9,7 +9,7 @@ from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAs
 from kafka.structs import MemberState
 
 from streammahal.kafka.cluster import Cluster, Topic
-from streammahal.kafka.internals import Fetched, open_consumer
+from streammahal.kafka.internals import Fetched, finish_joining, open_consumer
 from streammahal.kafka.log import MOST_BYTES, MOST_RECORDS, Records
 from streammahal.kafka.stored import Mark
 
@@ -35,6 +35,9 @@ class Member:
             max_poll_interval_ms=600_000,
         )
         self.consumer.subscribe([topic.name])
+        # Loads the topic's metadata. A leader that lacks it assigns nothing, and the group joins twice.
+        with suppress(errors.KafkaError):
+            self.consumer.beginning_offsets(topic.partitions[:1])
 
     @property
     def is_settled(self) -> bool:
@@ -45,6 +48,7 @@ class Member:
         self._poll(_IDLE_WAIT)
         before, now = self.membership, self.consumer.group_metadata()
         if now.state != MemberState.STABLE:
+            finish_joining(self.consumer)
             return None
         self.membership = now
         unbroken = (

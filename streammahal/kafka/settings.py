@@ -10,7 +10,7 @@ from streammahal.settings import Settings, about
 _TOPIC_NAME = re.compile(r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}")
 
 
-class ClusterSettings(Settings):
+class ClusterSettings(Settings, frozen=True):
     """Kafka cluster"""
 
     bootstrap_servers: Annotated[
@@ -24,16 +24,21 @@ class ClusterSettings(Settings):
     tls_cert: Annotated[str, about("This client's certificate, as PEM.", metavar="FILE")] | None = None
     tls_key: Annotated[str, about("Its private key, if in another file.", metavar="FILE")] | None = None
     tls_key_password: Annotated[str, about("The private key's password.", secret=True)] | None = None
-    sasl_mechanism: Annotated[Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], about("How to log in.")] = (
-        "SCRAM-SHA-512"
-    )
+    sasl_mechanism: Annotated[
+        str,
+        about(
+            "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.",
+            metavar="NAME",
+            pattern="(?i)^(PLAIN|SCRAM-SHA-(256|512))$",
+        ),
+    ] = "SCRAM-SHA-512"
     sasl_username: (
         Annotated[str, about("Log in as this user, with STREAMMAHAL_SASL_PASSWORD.", metavar="NAME")] | None
     ) = None
     sasl_password: Annotated[str, about("That user's password.", secret=True)] | None = None
 
 
-class GroupSettings(Settings):
+class GroupSettings(Settings, frozen=True):
     """Consumer group"""
 
     group: (
@@ -45,7 +50,7 @@ class GroupSettings(Settings):
     ) = None
 
 
-class ConsumeSettings(Settings):
+class ConsumeSettings(Settings, frozen=True):
     """Consuming"""
 
     message_key: Annotated[bool, about("One model for each message key, in place of --key.")] = False
@@ -71,7 +76,7 @@ class ConsumeSettings(Settings):
     schema_registry_auth: Annotated[str, about("USER:PASSWORD for the registry.", secret=True)] | None = None
 
 
-class ProduceSettings(Settings):
+class ProduceSettings(Settings, frozen=True):
     """Producing"""
 
     key: Annotated[str, about("The column that becomes the message key.", metavar="COLUMN")] | None = None

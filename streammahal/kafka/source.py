@@ -140,11 +140,10 @@ class KafkaSource:
         if has_moved or (session.is_settled and not any(self.lag.values())):
             self._moved_at = time.monotonic()
         elif time.monotonic() > self._moved_at + _STALL_SECONDS:
-            self._report(
-                "Records are waiting, but no fetch brings them."
-                if session.is_settled
-                else f"Still waiting to join group {self._job.names.group!r}."
-            )
+            if session.is_settled:
+                self._moved_at = time.monotonic()
+                raise Outage("Records are waiting, but no fetch brings them.")
+            self._report(f"Still waiting to join group {self._job.names.group!r}.")
 
     def _report(self, trouble: str) -> None:
         if trouble != self.trouble or time.monotonic() > self._reported_at + _SECONDS_BETWEEN_REPORTS:

@@ -56,6 +56,6 @@ class StrayKeys:
             if home != origin.partition and not self._has_warned:
                 self._has_warned = True
                 log.warning(
-                    f"Key {key[:100]!r} shows up on partitions {home} and {origin.partition} of {origin.topic}, "
+                    f"{origin.topic}: key {key[:100]!r} shows up on partitions {home} and {origin.partition} "
                     "and has a separate model on each. Have the producer use it as the message key."
                 )

@@ -1,16 +1,22 @@
 """Topics, records and workers for the tests, the chaos script and the benchmarks."""
 
+import io
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import uuid
 import zlib
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import fastavro
 import numpy as np
 import polars as pl
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
@@ -40,6 +46,40 @@ def until(condition, seconds=90, explain=lambda: ""):
         assert time.monotonic() < deadline, f"not within {seconds} s\n{explain()}"
         time.sleep(0.05)
     return result
+
+
+@contextmanager
+def registry(replies):
+    """A stand-in for a schema registry. `replies` maps a path to a body, or to (status, body)."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.requests.append((self.path, self.headers["Authorization"]))
+            reply = replies.get(self.path, (404, {"error_code": 40403, "message": "Schema not found"}))
+            status, body = reply if isinstance(reply, tuple) else (200, reply)
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(json.dumps(body).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.url, server.requests = f"http://127.0.0.1:{server.server_port}", []
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def reading_schema(features=8):
+    fields = [{"name": f"sensor_{n}", "type": "double"} for n in range(features)]
+    return {"type": "record", "name": "Reading", "fields": [{"name": "device", "type": "string"}, *fields]}
+
+
+def as_avro(schema_id, schema, record):
+    stream = io.BytesIO()
+    fastavro.schemaless_writer(stream, schema, record)
+    return b"\0" + schema_id.to_bytes(4) + stream.getvalue()
 
 
 class Topic:
@@ -169,6 +209,11 @@ class Worker:
     @property
     def stdout_size(self):
         return self._out.stat().st_size
+
+    @property
+    def scored(self):
+        """The count of records in the closing summary."""
+        return int(re.search(r" s: ([\d,]+) record", self.stderr)[1].replace(",", ""))
 
     @property
     def lines(self):

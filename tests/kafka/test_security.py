@@ -54,6 +54,8 @@ def test_each_login_works_over_tls_with_the_documented_rights(new_topic, login):
 def test_a_wrong_password_and_an_unknown_certificate_are_named(new_topic, login):
     topic = new_topic()
     wrong = topic.start("consume", **login | {"sasl_password": "hunter2"})
+    anonymous = topic.start("consume", bootstrap_servers=login["bootstrap_servers"])
     untrusted = topic.start("consume", **login | {"tls_ca": ""})
-    assert f"refused user {USER!r}" in wrong.finish(1).stderr and "hunter2" not in wrong.stderr
+    assert "Check STREAMMAHAL_SASL_PASSWORD" in wrong.finish(1).stderr and "hunter2" not in wrong.stderr
     assert "certificate verify failed" in untrusted.finish(1).stderr
+    assert "--tls" in anonymous.finish(1).stderr
