@@ -98,4 +98,5 @@ def _point(classes: list[Class], limits: Floats) -> Floats:
     variances, axes = np.linalg.eigh(classes[0].covariance)
     place = classes[0].centre + 2 * np.sqrt(variances[-1]) * axes[:, -1] * np.copysign(1, axes[0, -1])
     decimals = 2 - np.floor(np.log10(np.ptp(limits, axis=1))).astype(int)
-    return np.array(list(map(round, np.clip(place, *limits.T), decimals)))
+    margin = 0.1 * np.ptp(limits, axis=1)
+    return np.array(list(map(round, np.clip(place, limits[:, 0] + margin, limits[:, 1] - margin), decimals)))

@@ -50,7 +50,7 @@ def plot_distance_patterns(
 
     names = [str(name) for name in features or getattr(X, "columns", "xy")]
     plane = example_plane() if X is None else plane_of(X, y, names)
-    figure, panels = pyplot.subplots(1, 3, figsize=(13, 4.9), sharex=True, sharey=True, layout="constrained")
+    figure, panels = pyplot.subplots(1, 3, figsize=(13, 5.3), sharex=True, sharey=True, layout="constrained")
     for axes, metric in zip(panels, _TITLES, strict=True):
         _draw(axes, plane, metric)
         axes.set_title(_TITLES[metric], fontsize=11)

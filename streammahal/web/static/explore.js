@@ -35,7 +35,7 @@ function regions() {
   return classes.map((_, index) => ({
     type: "contour", x, y, hoverinfo: "skip", showlegend: false,
     z: grid.map((row) => row.map((values) => values[index] - Math.min(...values.toSpliced(index, 1)))),
-    contours: { type: "constraint", operation: "<=", value: 0 },
+    contours: { type: "constraint", operation: ">=", value: 0 }, // Plotly shades where this fails
     fillcolor: faint(hue(index), 0.11),
     line: { color: colour("muted"), width: 0.7 },
   }));
