@@ -17,7 +17,7 @@ from streammahal.kafka.settings import ClusterSettings
 REQUEST_SECONDS = 15
 _BOOTSTRAP_SECONDS = 10
 _USUAL_MESSAGE_BYTES = 1_000_000
-_CHECK_LOGIN = "Check STREAMMAHAL_SASL_PASSWORD, --sasl-mechanism and --tls."
+
 
 log = logging.getLogger(__name__)
 
@@ -90,10 +90,11 @@ class Cluster:
             if self.topic(name) is None
         }
         if missing:
+            created = []
             for made in self.admin.create_topics(missing, raise_errors=False)["topics"]:
                 error = errors.for_code(made["error_code"])
                 if error is errors.NoError:
-                    log.info("Created topic %s.", made["name"])
+                    created.append(made["name"])
                 elif issubclass(error, errors.RetriableError):
                     raise error(made["name"])
                 elif error is not errors.TopicAlreadyExistsError:  # another worker was quicker
@@ -102,6 +103,8 @@ class Cluster:
                         f"Topic {made['name']!r} is missing and cannot be created: {reason}"
                     )
             self.admin.wait_for_topics(missing, REQUEST_SECONDS * 1000)
+            if created:
+                log.info("Created topic%s %s.", "s" * (len(created) > 1), ", ".join(sorted(created)))
         return {name: self.existing_topic(name) for name in wanted}
 
     def topic_configs(self, names: Iterable[str]) -> dict[str, dict[str, str]]:
@@ -130,7 +133,8 @@ class Cluster:
         """What went wrong and what to try, as sentences."""
         start = f"Kafka at {self.address}"
         if isinstance(error, LOGIN_ERRORS):
-            return f"{start} refused user {self._settings.sasl_username!r}. {_CHECK_LOGIN}"
+            user = self._settings.sasl_username
+            return f"{start} refused user {user!r}. Check STREAMMAHAL_SASL_PASSWORD and --sasl-mechanism."
         if isinstance(error, errors.TransactionalIdAuthorizationFailedError):
             return (
                 f"{start} forbids this user's transactions. Allow transactional ids that start with the "
@@ -143,9 +147,7 @@ class Cluster:
         if isinstance(error, errors.KafkaConnectionError):
             cause = ", ".join(map(str, error.args))
             if "disconnected" in cause and self._admin is None:
-                # The library often misses a refusal that comes together with the end of the connection.
-                advice = _CHECK_LOGIN if self._settings.sasl_username else "Does it want --tls or a login?"
-                return f"{start} hung up at once. {advice}"
+                return f"{start} hung up at once. Check whether it wants --tls or a login."
             return f"{start} cannot be reached ({cause})."
         return f"{start}: {error}."
 

@@ -1,16 +1,22 @@
 """All use of kafka-python's private names: a consumer of whole batches, and some repairs."""
 
 import logging
+import ssl
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
 from kafka.net.compat import KafkaNetClient
+from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
+from kafka.protocol.frame import KafkaBytes
 
 from streammahal.kafka.log import MOST_BYTES, Log, Records
 
 LOGIN_ERRORS = errors.SaslAuthenticationFailedError | errors.UnsupportedSaslMechanismError
+
+
+_LARGE = 256 << 10
 
 
 class Fetched(NamedTuple):
@@ -108,3 +114,26 @@ class _WholeBatches:
     def drain(self) -> None:
         self._log = None
         self._on_drain(self)
+
+
+def _receive(transport: KafkaTCPTransport) -> tuple[bytes, Exception | None]:
+    """The library reads 4 KB at a time, and drops a last answer (a refused login) if the broker hangs up."""
+    try:
+        data = transport._sock.recv(_LARGE)
+    except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+        return b"", None
+    except OSError as error:
+        return b"", errors.KafkaConnectionError(error)
+    return data, None if data else errors.KafkaConnectionError("socket disconnected")
+
+
+def _read(frame: KafkaBytes, count: int | None = None) -> bytes | memoryview:
+    """The library copies each field of a response twice. Only fetched records are large enough to matter."""
+    start = frame._idx
+    frame._idx = len(frame) if count is None else min(start + count, len(frame))
+    field = memoryview(frame)[start : frame._idx]
+    return field.toreadonly() if len(field) > _LARGE else field.tobytes()
+
+
+KafkaTCPTransport._sock_recv = KafkaSSLTransport._sock_recv = _receive
+KafkaBytes.read = _read

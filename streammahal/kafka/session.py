@@ -155,15 +155,9 @@ class Session:
             )
         self._seek({})
         if new or assigned != before or not assigned:
-            places = ", ".join(
-                f"{number} from offset {each.position}" for number, each in sorted(self.owned.items())
-            )
-            log.info(
-                "Reading %s: %s (state restored in %.1f s).",
-                self.topic.name,
-                f"partition {places}" if places else "no partition, as a spare",
-                time.monotonic() - began,
-            )
+            numbers = ", ".join(map(str, sorted(assigned))) or "none, as a spare"
+            took = time.monotonic() - began
+            log.info("Reading %s: partitions %s; restored in %.1f s.", self.topic.name, numbers, took)
         return True
 
     def _keep(self, numbers: set[int]) -> None:

@@ -214,7 +214,7 @@ def test_models_start_from_a_baseline(new_topic, tmp_path, baseline_flags):
 def test_a_key_on_several_partitions_is_pointed_out_by_workers_with_one_each(new_topic):
     topic = new_topic(2)
     workers = [topic.start("consume", *KEY) for _ in range(2)]
-    until(lambda: all(re.search(r"partition \d from offset 0 \(.*\n$", worker.stderr) for worker in workers))
+    until(lambda: all(re.search(r"partitions \d;.*\n$", worker.stderr) for worker in workers))
     for partition in range(2):
         topic.send(readings(100, 5, seed=partition), partition)
     until(lambda: any("shows up on partitions" in worker.stderr for worker in workers))

@@ -56,6 +56,6 @@ def test_a_wrong_password_and_an_unknown_certificate_are_named(new_topic, login)
     wrong = topic.start("consume", **login | {"sasl_password": "hunter2"})
     anonymous = topic.start("consume", bootstrap_servers=login["bootstrap_servers"])
     untrusted = topic.start("consume", **login | {"tls_ca": ""})
-    assert "Check STREAMMAHAL_SASL_PASSWORD" in wrong.finish(1).stderr and "hunter2" not in wrong.stderr
+    assert f"refused user {USER!r}" in wrong.finish(1).stderr and "hunter2" not in wrong.stderr
     assert "certificate verify failed" in untrusted.finish(1).stderr
     assert "--tls" in anonymous.finish(1).stderr
