@@ -4,32 +4,46 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from streammahal.errors import ModelFileError, SettingsError, StreamMahalError
+    from streammahal.errors import InputError, ModelFileError, SettingsError, StreamMahalError
+    from streammahal.estimators.classifier import NearestCentreClassifier
     from streammahal.estimators.detector import Detector
+    from streammahal.estimators.distance import distance
     from streammahal.estimators.keyed import KeyedDetector
     from streammahal.estimators.verdicts import Cause, Verdict, Verdicts
+    from streammahal.estimators.whitener import Whitener
+    from streammahal.web.patterns import plot_distance_patterns
 
 # Loaded on first use, so that `streammahal --help` does not wait for numba.
 _HOMES = {
     "Cause": "estimators.verdicts",
     "Detector": "estimators.detector",
+    "InputError": "errors",
     "KeyedDetector": "estimators.keyed",
     "ModelFileError": "errors",
+    "NearestCentreClassifier": "estimators.classifier",
     "SettingsError": "errors",
     "StreamMahalError": "errors",
     "Verdict": "estimators.verdicts",
     "Verdicts": "estimators.verdicts",
+    "Whitener": "estimators.whitener",
+    "distance": "estimators.distance",
+    "plot_distance_patterns": "web.patterns",
 }
 
 __all__ = [
     "Cause",
     "Detector",
+    "InputError",
     "KeyedDetector",
     "ModelFileError",
+    "NearestCentreClassifier",
     "SettingsError",
     "StreamMahalError",
     "Verdict",
     "Verdicts",
+    "Whitener",
+    "distance",
+    "plot_distance_patterns",
 ]
 
 

@@ -36,9 +36,9 @@ class Bank:
 
     def set_rules(self, rules: Mapping[str, Any]) -> None:
         for name, value in rules.items():
-            _part(self.rules, name, self.size)[...] = value
+            Rules.part(self.rules, name, self.size)[...] = value
 
-    def resize(self, count: int, size: int) -> None:
+    def resize(self, count: int, size: int, most: int = 2**62) -> None:
         """Make room for more models or features. The rules must be set again afterwards."""
         check_room(count, size)
         width = padded(size)
@@ -48,7 +48,7 @@ class Bank:
             self._set_up()
             self.restore(arrays)
         elif count > len(self.models):
-            models = Model.zeros(min(2 * count, MAX_BYTES // self.models[0].nbytes), width)
+            models = Model.zeros(min(2 * count, most, MAX_BYTES // self.models[0].nbytes), width)
             models[: self.count] = self.models[: self.count]
             self.models = models
         self.count, self.size = count, size
@@ -56,12 +56,12 @@ class Bank:
     def arrays(self, which: Any = slice(None)) -> dict[str, Floats]:
         """Each field of the chosen models, without padding."""
         fields = Model.fields(self.models[: self.count][which], self.width)
-        return {name: _part(fields, name, self.size) for name in fields.dtype.names}
+        return {name: Model.part(fields, name, self.size) for name in fields.dtype.names}
 
     def restore(self, arrays: Mapping[str, Floats], which: Any = slice(None)) -> None:
         fields = self.fields
         for name in fields.dtype.names:
-            _part(fields, name, arrays["mean"].shape[1])[which] = arrays[name]
+            Model.part(fields, name, arrays["mean"].shape[1])[which] = arrays[name]
 
     def run(self, rows: Floats, columns: Ints, slots: Ints, action: int) -> tuple[NDArray[np.void], Floats]:
         """The verdict of each row, and the causes of those that are flagged."""
@@ -101,8 +101,3 @@ def check_room(count: int, size: int) -> None:
             f"{count - 1:,} models of {size:,} features need {math.ceil(needed / 2**30)} GiB, over the limit of "
             f"{MAX_BYTES // 2**30} GiB. Lower max_keys, or choose fewer features."
         )
-
-
-def _part(fields: Any, name: str, size: int) -> Floats:
-    field: Floats = fields[name]
-    return field[(slice(None), *[slice(size)] * (field.ndim - 1))]

@@ -1,10 +1,11 @@
 """Named fields over one flat run of floats, the same from compiled code and from NumPy.
 
-A block is declared as a class with `float`, `Vector` and `Matrix` annotations, in that order. A vector
+A block is declared as a class with `float` fields first, then arrays. A vector
 has `width` floats and a matrix `width` rows of them. Compiled code then reads `model.rows` and
 `model.mean[j]` with no reference counts, and a call from Python passes one array, not twenty.
 """
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any, Protocol, TypeVar
@@ -29,6 +30,25 @@ class Matrix(Vector, Protocol):
     """Entry (i, j) is at i * width + j."""
 
 
+class Eight(Vector, Protocol):
+    """Eight floats, whatever the number of features."""
+
+
+class FirstRows(Vector, Protocol):
+    """FIRST_ROWS vectors."""
+
+
+FIRST_ROWS = 20
+BY_FEATURE = -1
+_SHAPES: dict[Any, tuple[int, ...]] = {
+    float: (),
+    Eight: (LANES,),
+    Vector: (BY_FEATURE,),
+    Matrix: (BY_FEATURE, BY_FEATURE),
+    FirstRows: (FIRST_ROWS, BY_FEATURE),
+}
+
+
 class Block:
     width: int
     """Floats in a vector: `size` rounded up to whole lanes. The padding stays zero."""
@@ -37,25 +57,36 @@ class Block:
 
     @classmethod
     @cache
-    def offsets(cls) -> dict[str, tuple[int, int, int]]:
-        """Each field's start, as a + b * width + c * width^2."""
-        fields = cls.__annotations__
-        scalars = sum(kind is float for kind in fields.values())
-        header, vectors, matrices, offsets = padded(scalars), 0, 0, {}
-        for index, (name, kind) in enumerate(fields.items()):
-            offsets[name] = (index, 0, 0) if kind is float else (header, vectors, matrices)
-            vectors += kind is Vector
-            matrices += kind is Matrix
-        return offsets | {"": (header, vectors, matrices)}
+    def shapes(cls) -> dict[str, tuple[int, ...]]:
+        return {name: _SHAPES[kind] for name, kind in cls.__annotations__.items()}
+
+    @classmethod
+    @cache
+    def offsets(cls) -> dict[str, tuple[int, ...]]:
+        """Each field's start, and last the block's end, as (a, b, c) for a + b * width + c * width^2."""
+        offsets, terms = {}, [0, 0, 0]
+        for name, shape in cls.shapes().items():
+            if shape:
+                terms[0] = padded(terms[0])
+            offsets[name] = tuple(terms)
+            terms[shape.count(BY_FEATURE)] += abs(math.prod(shape))
+        return offsets | {"": tuple(terms)}
 
     @classmethod
     @cache
     def dtype(cls, width: int) -> np.dtype[np.void]:
         *starts, end = (8 * (a + b * width + c * width**2) for a, b, c in cls.offsets().values())
-        shapes = {float: (), Vector: (width,), Matrix: (width, width)}
-        formats = [("<f8", shapes[kind]) for kind in cls.__annotations__.values()]
-        names = list(cls.__annotations__)
-        return np.dtype({"names": names, "formats": formats, "offsets": starts, "itemsize": end})
+        shapes = cls.shapes()
+        formats = [
+            ("<f8", tuple(width if n == BY_FEATURE else n for n in shape)) for shape in shapes.values()
+        ]
+        return np.dtype({"names": list(shapes), "formats": formats, "offsets": starts, "itemsize": end})
+
+    @classmethod
+    def part(cls, fields: Any, name: str, size: int) -> Floats:
+        """A view of one field of many blocks, without padding."""
+        field: Floats = fields[name]
+        return field[(slice(None), *[slice(size if n == BY_FEATURE else n) for n in cls.shapes()[name]])]
 
     @classmethod
     def zeros(cls, count: int, width: int) -> Floats:

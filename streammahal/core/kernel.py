@@ -7,14 +7,20 @@ from numba import from_dtype, types
 
 from streammahal.arrays import Floats, Ints
 from streammahal.core.blocks import Vector
+from streammahal.core.geometry import log_determinant, whiten
 from streammahal.core.jit import step, unchecked
+from streammahal.core.judge import is_adaptive, judge, review
 from streammahal.core.lanes import LANES, ahead, any_of, load, prefetch, repeat, start
-from streammahal.core.measure import drop_harmless, explain, measure
-from streammahal.core.moments import learn, rebuild, sample_size
+from streammahal.core.measure import explain, measure
+from streammahal.core.moments import learn, rebuild
+from streammahal.core.robust import accept_new_normal, is_new_normal, settle_mean, weigh
+from streammahal.core.shift import keep_averages
 from streammahal.core.state import VERDICT, Model, Rules, Work, model_at, rules_at, work_at
-from streammahal.core.threshold import quantile
+from streammahal.core.warmup import guard_cold_features, keep_first_row
 
-SCORE, LEARN, EXPLAIN, REBUILD = range(4)
+SCORE, LEARN, EXPLAIN, COMPARE, WHITEN, REBUILD = range(6)
+"""What to do with each row besides judging it. COMPARE puts the log-determinant where the score goes,
+and WHITEN puts the whitened row where the causes go."""
 AHEAD = 4
 
 
@@ -28,21 +34,32 @@ def _has_values(work: Work) -> bool:
 
 
 @step
-def _judge(model: Model, rules: Rules, work: Work, table: Vector, verdict: Any) -> None:
-    verdict.is_new_normal = False
-    verdict.is_warm = model.warm != 0
-    if not model.warm:
-        verdict.distance_sq = verdict.score = verdict.shift = 0.0
-        verdict.threshold_sq, verdict.dof, verdict.sample = table[0], 1.0, math.inf
-        verdict.is_outlier = False
+def _absorb(model: Model, rules: Rules, work: Work, table: Vector, verdict: Any) -> None:
+    """Let a judged row change the model."""
+    judged = model.warm != 0 and is_adaptive(rules)
+    if judged:
+        model.level = work.level
+    if model.rows >= rules.freeze_after:
+        if judged and not work.far:
+            keep_averages(model, rules, work, False)
         return
-    sample = sample_size(model) if rules.calibrate else math.inf
-    threshold_sq = work.law_shift + work.law_gain * quantile(table, work.law_dof, sample)
-    distance_sq = drop_harmless(model, rules, work) if rules.one_sided else work.distance_sq
-    verdict.distance_sq, verdict.threshold_sq = distance_sq, threshold_sq
-    verdict.score = math.sqrt(distance_sq / threshold_sq)
-    verdict.dof, verdict.sample, verdict.shift = work.law_dof, sample, work.law_shift / threshold_sq
-    verdict.is_outlier = distance_sq > threshold_sq
+    model.rows += 1
+    trust = weigh(model, rules, work) if judged else 1.0
+    if rules.robust and not (model.warm and model.even) and not guard_cold_features(model, work):
+        trust = 0.0
+    if trust > 0:
+        learn(model, rules, work, trust)
+        if model.mean_rows:
+            settle_mean(model, work, trust)
+    if rules.robust and not model.screened:
+        keep_first_row(model, rules, work)
+        if model.rebuild_at == 0:
+            rebuild(model, rules, work)
+    if judged and is_new_normal(model, rules):
+        accept_new_normal(model, rules)
+        verdict.is_new_normal = True
+    if model.rows >= model.review_at and model.warm and is_adaptive(rules):
+        review(model, rules, work, table)
 
 
 def _run(
@@ -79,20 +96,24 @@ def _run(
         model = model_at(ahead(start(models), slot * length), width, size)
         if action == REBUILD:
             rebuild(model, rules, work)
+            if model.warm:
+                review(model, rules, work, table)
             continue
         for j in range(size):
             work.row[j] = rows[i, columns[j]] if columns[j] >= 0 else math.nan
         measure(model, rules, work)
         verdict = verdicts[i]
-        _judge(model, rules, work, table, verdict)
-        if verdict.is_outlier or action == EXPLAIN:
-            explain(model, rules, work, ahead(start(causes), explained * 4 * width))
+        shifted = judge(model, rules, work, table, verdict)
+        if action == COMPARE:
+            verdict.score = log_determinant(model, rules, work)
+        elif action == WHITEN:
+            whiten(model, work, ahead(start(causes), explained * 4 * width))
             explained += 1
-        if action == LEARN and model.rows < rules.freeze_after and _has_values(work):
-            trust = 1.0
-            if rules.robust and verdict.is_outlier:
-                trust = math.sqrt(verdict.threshold_sq / work.distance_sq)
-            learn(model, rules, work, trust)
+        elif verdict.is_outlier or action == EXPLAIN:
+            explain(model, rules, work, ahead(start(causes), explained * 4 * width), shifted)
+            explained += 1
+        if action == LEARN and _has_values(work):
+            _absorb(model, rules, work, table, verdict)
         if explained == len(causes):
             return i + 1, explained
     return len(rows), explained

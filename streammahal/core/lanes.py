@@ -129,14 +129,27 @@ def magnitude(_: Any, a: Any) -> Any:
     return _lanes(a), _llvm("fabs")
 
 
-@_function
-def total(_: Any, a: Any) -> Any:
+def _across(combine: Callable[..., Any]) -> Callable[..., Any]:
     def emit(builder: Any, vector: Any) -> Any:
         for distance in (4, 2, 1):
-            vector = builder.fadd(vector, _shuffled(builder, vector, [i ^ distance for i in range(LANES)]))
+            vector = combine(
+                builder, vector, _shuffled(builder, vector, [i ^ distance for i in range(LANES)])
+            )
         return builder.extract_element(vector, ir.IntType(32)(0))
 
-    return types.float64(a), _on_lanes(emit)
+    return _on_lanes(emit)
+
+
+@_function
+def total(_: Any, a: Any) -> Any:
+    return types.float64(a), _across(ir.IRBuilder.fadd)
+
+
+@_function
+def largest(_: Any, a: Any) -> Any:
+    return types.float64(a), _across(
+        lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), x, y)
+    )
 
 
 @_function

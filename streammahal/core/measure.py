@@ -16,7 +16,7 @@ FARTHEST = 1e300
 def measure(model: Model, rules: Rules, work: Work) -> None:
     """Set `work.distance_sq` and its law, on the marginal of the warm features that the row has."""
     width = model.width
-    centre(model, rules, work)
+    centre(model, work)
     work.eliminated = work.moved = work.distance_sq = work.dof = 0.0
     if not model.warm:
         return
@@ -57,17 +57,17 @@ def _use_diagonal(model: Model, rules: Rules, work: Work) -> None:
     else:
         work.law_shift, work.law_gain, work.law_dof = model.law_shift, model.law_gain, model.law_dof
     for j in range(model.size):
-        work.solved[j] = work.scaled[j] * _own_precision(model, rules, work, j) if work.counted[j] else 0.0
+        work.solved[j] = work.scaled[j] * own_precision(model, rules, work, j) if work.counted[j] else 0.0
 
 
 @step
-def _own_precision(model: Model, rules: Rules, work: Work, j: int) -> float:
+def own_precision(model: Model, rules: Rules, work: Work, j: int) -> float:
     """Entry (j, j) of the matrix that gave `work.solved`."""
     width = model.width
     if rules.metric == EUCLIDEAN:
         return 1.0 / work.spread[j] ** 2
     if rules.metric != MAHALANOBIS:
-        ridge = (work.spread[j] * rules.resolution[j]) ** 2 + rules.prior_rows * rules.prior[j]
+        ridge = (work.spread[j] * rules.resolution[j]) ** 2 + model.prior_rows * rules.prior[j]
         return 1.0 / (model.scatter[j * width + j] + ridge)
     precision = whole = model.inverse[j * width + j]
     for k in range(int(work.eliminated)):
@@ -118,19 +118,22 @@ def drop_harmless(model: Model, rules: Rules, work: Work) -> float:
 
 
 @routine
-def explain(model: Model, rules: Rules, work: Work, causes: Vector) -> None:
+def explain(model: Model, rules: Rules, work: Work, causes: Vector, shifted: bool) -> None:
     """Write each feature's value, its value expected given the others and its share; then the leading pair.
 
     With u = P e, feature j lies u_j / P_jj from what the others predict, and the squared distance would
-    fall by u_j^2 / P_jj without it. Shares are those falls, scaled to sum to 1.
+    fall by u_j^2 / P_jj without it. Shares are those falls, scaled to sum to 1. When the moving
+    averages are what is `shifted`, the shares are theirs, and what is expected is the mean.
     """
     width, size, whole = model.width, model.size, 0.0
     for j in range(size):
         observed = expected = share = float("nan")
         if model.role[j] and work.present[j] > 0:
             observed, surprise, share = work.row[j], work.deviation[j], 0.0
-            if work.counted[j]:
-                scaled_surprise = work.solved[j] / _own_precision(model, rules, work, j)
+            if shifted:
+                share = work.shifted[j]
+            elif work.counted[j]:
+                scaled_surprise = work.solved[j] / own_precision(model, rules, work, j)
                 surprise, share = scaled_surprise / work.spread[j], scaled_surprise * work.solved[j]
             elif rules.direction[j] * surprise >= 0:
                 share = _flat_term(model, rules, work, j)

@@ -23,7 +23,10 @@ def noise_sq(level: Lanes) -> Lanes:
 
 @step
 def warmup_rows(rules: Rules, features: float) -> float:
-    return rules.warmup if rules.warmup >= 0 else max(50.0, 2.0 * features + 20.0)
+    if rules.has_prior:
+        return 1.0
+    # With no more rows than features, every new row would look like a broken relation.
+    return max(rules.warmup, features + 2.0) if rules.warmup >= 0 else max(50.0, 2.0 * features + 20.0)
 
 
 @step
@@ -34,7 +37,7 @@ def sample_size(model: Model) -> float:
 
 
 @step
-def centre(model: Model, rules: Rules, work: Work) -> None:
+def centre(model: Model, work: Work) -> None:
     """Set the row's deviation from the mean (0 where it lacks a value) and its scaled form."""
     strange = repeat(0.0)
     for j in range(0, model.width, LANES):
@@ -43,7 +46,7 @@ def centre(model: Model, rules: Rules, work: Work) -> None:
         deviation = where(present, (value - load(model.origin, j)) - load(model.mean, j), 0.0)
         # W - sum(w^2) / W is n - 1 when the weights are equal.
         divisor = where(seen, magnitude(weight - load(model.weight_sq, j) / weight), 0.0)
-        spread = root(divisor + rules.prior_rows)
+        spread = root(divisor + model.prior_rows)
         store(work.present, j, present)
         store(work.deviation, j, deviation)
         store(work.spread, j, spread)
@@ -73,7 +76,6 @@ def add_row(model: Model, rules: Rules, work: Work, trust: float) -> None:
         store(model.count, j, count)
         store(model.absence, j, absence + RECENT * ((count > 0.0) - observed - absence))
     add_outer(model.scatter, 1.0, work.update, model.width)
-    model.rows += 1
 
 
 @step
@@ -103,7 +105,7 @@ def learn(model: Model, rules: Rules, work: Work, trust: float) -> None:
     width, k = model.width, int(model.heaviest)
     if not work.complete:
         for j in range(model.size):
-            if (work.present[j] != 0) != (model.weight[j] > 0) and model.rows > 0:
+            if (work.present[j] != 0) != (model.weight[j] > 0) and model.rows > 1:
                 model.even = 0.0
     old, unit = model.weight[k], 1.0 + model.extra_weight[k]
     add_row(model, rules, work, trust)
@@ -119,6 +121,8 @@ def learn(model: Model, rules: Rules, work: Work, trust: float) -> None:
             leverage = dot(work.update, work.solved, width)
         sherman_morrison(model, work.solved, leverage)
         stale = not 0.0 <= leverage < STRAINING_LEVERAGE
+        if rules.has_prior and not stale:  # only classes need it
+            model.log_determinant += math.log1p(leverage)
     if stale or (not model.even and _feature_due(model)):
         rebuild(model, rules, work)
 
@@ -141,8 +145,10 @@ def rebuild(model: Model, rules: Rules, work: Work) -> None:
     for j in range(size):
         features += model.count[j] > 0
         k = j if model.weight[j] > model.weight[k] else k
-    model.heaviest, model.warm_at = k, max(warmup_rows(rules, features), 1.0)
-    model.warm, model.even = 0.0, 1.0
+    model.heaviest, model.warm_at = k, warmup_rows(rules, features)
+    if rules.has_prior and features:
+        model.prior_rows = features * (features / (features + model.count[k])) ** 2
+    model.warm, model.even, model.review_at = 0.0, 1.0, 0.0
     ridge = work.spare
     for j in range(size):
         model.role[j], work.counted[j] = COLD, 0.0
@@ -150,8 +156,8 @@ def rebuild(model: Model, rules: Rules, work: Work) -> None:
         if weight > 0 and (weight != model.weight[k] or model.weight_sq[j] != model.weight_sq[k]):
             model.even = 0.0
         if model.count[j] >= model.warm_at:
-            divisor = abs(weight - model.weight_sq[j] / weight) + rules.prior_rows
-            ridge[j] = divisor * rules.resolution[j] ** 2 + rules.prior_rows * rules.prior[j]
+            divisor = abs(weight - model.weight_sq[j] / weight) + model.prior_rows
+            ridge[j] = divisor * rules.resolution[j] ** 2 + model.prior_rows * rules.prior[j]
             varies = model.scatter[j * width + j] + ridge[j] > divisor * noise_sq(model.origin[j])
             model.role[j] = ACTIVE if varies else FLAT
             model.warm, work.counted[j], work.spread[j] = 1.0, varies, math.sqrt(divisor)

@@ -5,20 +5,21 @@ from collections.abc import Mapping
 import numpy as np
 
 from streammahal.arrays import Floats
-from streammahal.core.blocks import Block, Matrix, Vector, viewer
+from streammahal.core.blocks import Block, Eight, FirstRows, Matrix, Vector, viewer
 
 LARGEST = 1e100
 """Cells beyond this count as missing: their squares would overflow."""
-FIRST_ROWS = 24
-"""Rows kept whole at the start, to be screened for gross outliers."""
 MAHALANOBIS, STANDARDIZED, EUCLIDEAN = 0, 1, 2
+COLD, FLAT, ACTIVE = 0.0, -1.0, 1.0
+"""A feature is still warming up, has never varied, or is in the inverse."""
 
 
 class Model(Block):
-    """One model. All zeros is a model that has seen nothing."""
+    """One model. All zeros is a model that has seen nothing. These names are the stored format."""
 
     rows: float
-    """Rows learned."""
+    """Rows offered for learning."""
+
     # Worked out by `rebuild`.
     rebuild_at: float
     warm_at: float
@@ -32,9 +33,57 @@ class Model(Block):
     heaviest: float
     """The feature with the most weight; its sample size stands for the model's."""
     log_determinant: float
+    prior_rows: float
     law_shift: float
     law_gain: float
     law_dof: float
+
+    # Worked out by `review`.
+    review_at: float
+    heaviness: float
+    """Log of the factor by which the stream's own tail raises the guard limit."""
+    inflation: float
+    alpha_inflation: float
+    """That factor for the guard limit, and for the threshold."""
+    dependence: float
+    """From 0 for independent rows to 1 for a stream with a wandering feature."""
+    clustering: float
+    """From 0 for independent distances to 1 for distances that come in waves."""
+    margin: float
+    """Rows within this multiple of the guard limit are learned."""
+    burst_room: float
+    """Rows beyond it are learned as if at this squared distance."""
+    shift_guard: float
+    shift_threshold: float
+
+    # The recent past.
+    judged: float
+    """Weight of the rows in the tail's ladders."""
+    steady: float
+    """Rows in `average_variance`."""
+    level: float
+    """Moving average of the fourth root of distance_sq / threshold."""
+    side: float
+    usual_side: float
+    persistence: float
+    """The last row's side of that level, the mean side, and the covariance of successive sides."""
+    strange: float
+    """Up by one for each strange row, down by one for each other."""
+    strange_rows: float
+    strange_level: float
+    """Number and typical squared distance of the strange rows since `strange` was last 0."""
+    chronic: float
+    """Recent share of rows that were strange on their own, not in a long run."""
+    relearning: float
+    """Rows left in which all is learned, after a new normal."""
+    mean_rows: float
+    """After a new normal, the rows behind the mean; else 0."""
+    has_former: float
+    screened: float
+
+    above_median: Eight
+    above_shoulder: Eight
+    """Shares of rows above each step of the tail's two ladders."""
 
     # Welford's moments. Weights are by feature, since features come and go.
     origin: Vector
@@ -48,17 +97,26 @@ class Model(Block):
     absence: Vector
     """Recent share of rows without the feature."""
     role: Vector
-    """COLD, FLAT or ACTIVE."""
+
+    per_sd: Vector
+    """1 / standard deviation, as of the last review."""
+    average: Vector
+    """Moving average of each feature, in standard deviations from the mean."""
+    average_variance: Vector
+    """Its variance beyond that which independent rows give."""
+
     scatter: Matrix
     inverse: Matrix
     """Of the scatter of the active features; zero elsewhere."""
 
-
-COLD, FLAT, ACTIVE = 0.0, -1.0, 1.0
+    # Seldom touched, so last.
+    strange_mean: Vector
+    former_mean: Vector
+    first_rows: FirstRows
 
 
 class Rules(Block):
-    """Settings as numbers. The table of thresholds follows them in memory."""
+    """Settings as numbers, and the constants of `tuning`."""
 
     metric: float
     growth: float
@@ -68,10 +126,36 @@ class Rules(Block):
     freeze_after: float
     robust: float
     calibrate: float
+    smooth: float
     relearn_after: float
     one_sided: float
-    prior_rows: float
-    """Imagined rows with variances `prior`, for models that must answer from their first row."""
+    has_prior: float
+    """Young models lean on the variances in `prior`, so that they can answer from their first row."""
+
+    tail_power: float
+    median_power: float
+    youth: float
+    young_margin: float
+    feature_guard: float
+    burst_power: float
+    burst_from: float
+    burst_cap: float
+    staleness: float
+    chronic_share: float
+    shift_rate: float
+    shift_doubt: float
+    shift_power: float
+    shift_base: float
+    shift_youth: float
+    score_rate: float
+    tail_rate: float
+    run_discount: float
+    variance_rate: float
+    leak: float
+    calm: float
+    clus: float
+    calm_rows: float
+    drift: float
 
     resolution: Vector
     direction: Vector
@@ -79,7 +163,7 @@ class Rules(Block):
 
 
 class Work(Block):
-    """What `measure` found out about the row in hand."""
+    """What is known of the row in hand."""
 
     distance_sq: float
     dof: float
@@ -92,6 +176,20 @@ class Work(Block):
     law_gain: float
     law_dof: float
 
+    guard_sq: float
+    """The limit beyond which the row is strange: the threshold at alpha = 0.001."""
+    far: float
+    """1 if the row itself is beyond that."""
+    shift: float
+    """The largest moving average, as a share of its own guard limit."""
+    gross: float
+    """1 if a single feature is far out."""
+    level: float
+    side: float
+
+    limits: Eight
+    """The Gaussian law's quantiles, in the order of `threshold.TAILS`."""
+
     row: Vector
     present: Vector
     deviation: Vector
@@ -103,6 +201,9 @@ class Work(Block):
     """inverse @ scaled, for the marginal of the features that count."""
     counted: Vector
     """1 for the features in the distance."""
+    average: Vector
+    shifted: Vector
+    """Each moving average's square over its variance, where the row bears it out."""
     order: Vector
     """Features eliminated, in turn, with the `residual` that each had."""
     residual: Vector
@@ -134,5 +235,5 @@ VERDICT = np.dtype(
 def is_sound(models: Mapping[str, Floats]) -> bool:
     """Whether the fields that the kernel uses as indices are in range."""
     size = models["mean"].shape[1]
-    limits = {"heaviest": max(size - 1, 0), "rank": size, "law_dof": max(size, 1), "rows": np.inf}
+    limits = {"heaviest": max(size - 1, 0), "rank": size, "law_dof": max(size, 1), "rows": 2.0**53}
     return all(((models[name] >= 0) & (models[name] <= limit)).all() for name, limit in limits.items())

@@ -15,13 +15,29 @@ def mean(models: Arrays) -> Floats:
     return np.where(models["weight"] > 0, models["origin"] + models["mean"], np.nan)
 
 
-def covariance(models: Arrays) -> Floats:
+def covariance(models: Arrays, prior: Floats | float = 0.0) -> Floats:
+    imagined = models["prior_rows"][:, None, None] * np.eye(models["mean"].shape[1]) * prior
     with np.errstate(all="ignore"):
-        return models["scatter"] / _outer(_spread(models))
+        return (models["scatter"] + imagined) / _outer(_spread(models))
 
 
 def precision(models: Arrays) -> Floats:
     return models["inverse"] * _outer(np.nan_to_num(_spread(models)))
+
+
+def pooled_variances(models: Arrays) -> Floats:
+    """Each feature's variance within models, with one imagined row of its variance between them.
+
+    That row gives a feature its unit while no model has two different values of it. 0 means it has none.
+    """
+    models = _with_unit_weight(models)
+    weight, means = models["weight"], np.nan_to_num(mean(models))
+    share = weight / np.maximum(weight.sum(axis=0), 1e-300)
+    centre = (share * means).sum(axis=0)
+    between = (share * (means - centre) ** 2).sum(axis=0)
+    within = np.einsum("mjj->j", models["scatter"])
+    pooled = (within + between) / (np.maximum(weight - 1, 0).sum(axis=0) + 1)
+    return np.where(pooled > 1e-30 * centre**2, pooled, 0.0)
 
 
 def warmup_progress(models: Arrays) -> Floats:
@@ -43,6 +59,8 @@ def merge(a: Arrays, b: Arrays) -> dict[str, Floats]:
     gap = (b["origin"] - origin) + (b["mean"] - a["mean"])
     return merged | {
         "rows": a["rows"] + b["rows"],
+        # The first rows of two models cannot be learned again as one.
+        "screened": np.maximum(merged["screened"], (a["rows"] > 0) & (b["rows"] > 0)),
         "count": a["count"] + b["count"],
         "weight": weight,
         "weight_sq": a["weight_sq"] + b["weight_sq"],
@@ -64,7 +82,9 @@ def _with_unit_weight(models: Arrays) -> Arrays:
 
 def _spread(models: Arrays) -> Floats:
     with np.errstate(all="ignore"):
-        return np.sqrt(np.abs(models["weight"] - models["weight_sq"] / models["weight"]))
+        return np.sqrt(
+            np.abs(models["weight"] - models["weight_sq"] / models["weight"]) + models["prior_rows"][:, None]
+        )
 
 
 def _outer(vectors: Floats) -> Any:

@@ -14,44 +14,54 @@ from scipy import special
 from streammahal.arrays import Floats
 from streammahal.core.blocks import Vector
 from streammahal.core.jit import routine, step
-from streammahal.core.lanes import ahead
+from streammahal.core.lanes import Lanes, ahead, load, store
 from streammahal.core.linear import clear, dot, multiply
 from streammahal.core.state import STANDARDIZED, Model, Rules, Work
 
-# A row of the table is one number of degrees of freedom. Its entries are the quantile of dof * F(dof, v):
-# first for 1/v from 0 to 1/EXACT in equal steps, where it is nearly straight, then for v down to 1.
+# An entry of the table has the quantiles at alpha and at these tail probabilities. What is learned goes by
+# the guard, so it does not depend on alpha.
+TAILS = (0.001, 0.1, 0.5)
+ALPHA, GUARD, SHOULDER, MEDIAN = range(4)
+ENTRY = 4
+# A row of the table is one number of degrees of freedom. Its entries are for dof * F(dof, v): first with
+# 1/v from 0 to 1/EXACT in equal steps, where it is nearly straight, then with v down to 1.
 EXACT = 32
 COLUMNS = 2 * EXACT
 
 
-def _upper_quantile(alpha: float, dof: Any, spare_rows: Any) -> Any:
-    """The quantile of dof * F(dof, spare_rows) with `alpha` above it."""
+def _upper_quantile(tail: Any, dof: Any, spare_rows: Any) -> Any:
+    """The quantile of dof * F(dof, spare_rows) with `tail` above it."""
     with np.errstate(all="ignore"):
-        beta = special.betaincinv(spare_rows / 2, dof / 2, alpha)
-        small = np.minimum(spare_rows * (1 - beta) / beta, 1e200)
-    return np.where(np.isinf(spare_rows), special.chdtri(dof, alpha), small)
+        beta = special.betaincinv(spare_rows / 2, dof / 2, tail)
+        small = np.fmin(spare_rows * (1 - beta) / beta, 1e200)
+    return np.where(np.isinf(spare_rows), special.chdtri(dof, tail), small)
 
 
 @lru_cache(maxsize=32)
 def quantile_table(alpha: float, width: int) -> Floats:
     spare_rows = np.r_[np.inf, EXACT**2 / np.arange(1, EXACT + 1), np.arange(EXACT - 1, 0, -1)]
-    return np.ravel(_upper_quantile(alpha, np.arange(1, width + 2)[:, None], spare_rows))
+    dof = np.arange(1, width + 2)
+    return np.ravel(_upper_quantile(np.r_[alpha, TAILS], dof[:, None, None], spare_rows[:, None]))
 
 
 @step
-def quantile(table: Vector, dof: float, sample: float) -> float:
-    """The threshold of T(dof, sample)."""
-    dof = max(dof, 1.0)
-    spare_rows = max(sample - dof, 1.0)
+def set_limits(work: Work, table: Vector, sample: float) -> None:
+    """The quantiles of the row's law, for a model of `sample` rows."""
+    dof = work.law_dof if work.law_dof > 1 else 1.0
+    spare_rows = sample - dof if sample - dof > 1 else 1.0
     place = EXACT**2 / spare_rows if spare_rows >= EXACT else COLUMNS - spare_rows
     row, column = int(dof), min(int(place), COLUMNS - 2)
-    at, across = (row - 1) * COLUMNS + column, place - column
-    value = table[at] + across * (table[at + 1] - table[at])
+    at, across = ((row - 1) * COLUMNS + column) * ENTRY, place - column
+    limits = _between(table, at, across)
     if dof > row:
-        value += (dof - row) * (
-            table[at + COLUMNS] + across * (table[at + COLUMNS + 1] - table[at + COLUMNS]) - value
-        )
-    return value if sample == math.inf else value * max((sample - 1.0 / sample) / spare_rows, 1.0)
+        limits += (dof - row) * (_between(table, at + COLUMNS * ENTRY, across) - limits)
+    scale = 1.0 if sample == math.inf else max((sample - 1.0 / sample) / spare_rows, 1.0)
+    store(work.limits, 0, work.law_shift + work.law_gain * scale * limits)
+
+
+@step
+def _between(table: Vector, at: int, across: float) -> Lanes:
+    return load(table, at) + across * (load(table, at + ENTRY) - load(table, at))
 
 
 @routine

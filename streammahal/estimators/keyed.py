@@ -67,7 +67,7 @@ class KeyedDetector(saving.Saveable):
             columns = models.columns(values, names, learn=learn)
             known, count = roster.look_up(distinct_keys)
             if learn:
-                models.bank.resize(count + 1, len(models.lanes))
+                models.bank.resize(count + 1, len(models.lanes), most=roster.max_keys + 1)
                 slots, evicted = roster.admit(codes, distinct_keys, known)
                 self._point_out_key_trouble(len(evicted))
             else:

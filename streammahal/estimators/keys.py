@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from streammahal.arrays import Ints
 from streammahal.core import roster
+from streammahal.estimators.tables import as_list
 
 FEW_ROWS = 64
 """Below this, Python's own dict is quicker than a call into a column library."""
@@ -25,8 +26,7 @@ def distinct(keys: Any) -> tuple[Ints, list[Hashable]]:
         if isinstance(getattr(keys, "dtype", None), np.dtype) and keys.dtype.kind in "iu":
             codes, firsts = roster.factorize(np.array(keys, np.int64))
             return codes, np.asarray(keys)[firsts].tolist()
-    for convert in ("to_pylist", "to_list", "tolist"):
-        keys = getattr(keys, convert)() if hasattr(keys, convert) else keys
+    keys = as_list(keys)
     code = dict.fromkeys(keys, 0)
     code.update(zip(code, range(len(code)), strict=True))
     return np.fromiter(map(code.__getitem__, keys), np.int64, len(keys)), list(code)

@@ -13,8 +13,9 @@ import numpy as np
 from streammahal.arrays import Floats, Ints
 from streammahal.core import summary
 from streammahal.core.bank import NO_SLOTS, Bank, check_room
+from streammahal.core.blocks import BY_FEATURE
 from streammahal.core.kernel import compiled_run
-from streammahal.core.state import LARGEST, VERDICT
+from streammahal.core.state import LARGEST, VERDICT, Model
 from streammahal.errors import InputError, did_you_mean
 from streammahal.estimators.rules import kernel_rules
 from streammahal.estimators.tables import Name, Names, Record, as_number
@@ -94,6 +95,10 @@ class Models:
     def causes(self) -> list[Cause]:
         return ranked_causes(self.lanes, self._causes[0])
 
+    def whitened(self) -> list[float]:
+        values: list[float] = self._causes[0, 0].tolist()
+        return values
+
     def describe(self, quantity: Callable[[summary.Arrays], Floats], model: int = 0) -> Floats:
         """A model's mean or matrix in the order of `features`, read-only."""
         values = np.pad(
@@ -121,8 +126,10 @@ class Models:
         order = [lane.get(name, -1) for name in self.lanes]
         aligned = {}
         for name, field in other.bank.arrays(theirs).items():
-            field = np.pad(field, [(0, 0)] + [(0, 1)] * (field.ndim - 1))
-            aligned[name] = field[np.ix_(range(len(field)), *[order] * (field.ndim - 1))]
+            for axis, length in enumerate(Model.shapes()[name], 1):
+                if length == BY_FEATURE:  # a feature that they lack takes the zeros at the end
+                    field = np.insert(field, field.shape[axis], 0.0, axis).take(order, axis)
+            aligned[name] = field
         self.bank.restore(summary.merge(self.bank.arrays(mine), aligned), mine)
         self.bank.rebuild()
 

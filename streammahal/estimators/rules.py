@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any, Literal
 
 from streammahal.core.state import EUCLIDEAN, MAHALANOBIS, STANDARDIZED
+from streammahal.core.tuning import TUNING
 from streammahal.errors import SettingsError, did_you_mean
 from streammahal.estimators.tables import Names
 
@@ -82,9 +83,11 @@ def kernel_rules(settings: Mapping[str, Any], features: Names) -> dict[str, Any]
 
     warmup, freeze_after = settings.get("warmup"), settings.get("freeze_after")
     direction = [DIRECTIONS.get(each, 0.0) for each in by_feature("direction")]
-    return {
+    return TUNING | {
+        "smooth": settings.get("smooth", False),
         "metric": METRICS[settings.get("metric", "mahalanobis")],
         "growth": 2 ** (1 / (settings.get("halflife") or math.inf)),
+        "has_prior": settings.get("has_prior", False),
         "warmup": -1 if warmup is None else warmup,
         "freeze_after": math.inf if freeze_after is None else freeze_after,
         "robust": settings.get("robust", False),

@@ -74,3 +74,25 @@ def _from_frame(X: Any) -> tuple[Any, Names | None]:
         else:
             values[:, index] = [as_number(name, value) for value in column.to_list()]
     return values, tuple(schema)
+
+
+def like(X: Any, columns: Mapping[Any, Any]) -> Any:
+    """The columns as the kind of dataframe that X is, with its index; as an array if X is no dataframe."""
+    import narwhals as nw
+
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        return np.column_stack(list(columns.values())) if columns else np.empty((len(X), 0))
+    if frame.implementation.is_pandas_like():
+        return type(X)(dict(columns), index=X.index)
+    named = {str(name): column for name, column in columns.items()}
+    return nw.from_dict(named, backend=frame.implementation).to_native()
+
+
+def as_list(column: Any) -> Sequence[Any]:
+    """A column of any library as Python values."""
+    for convert in ("to_pylist", "to_list", "tolist"):
+        if hasattr(column, convert):
+            values: list[Any] = getattr(column, convert)()
+            return values
+    return column if isinstance(column, Sequence) else list(column)

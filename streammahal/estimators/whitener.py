@@ -1,0 +1,112 @@
+"""The transform under which Mahalanobis distance is Euclidean."""
+
+from typing import Any
+
+import numpy as np
+from river import base
+
+from streammahal.arrays import Floats
+from streammahal.core import summary
+from streammahal.core.bank import NO_SLOTS
+from streammahal.core.kernel import LEARN, WHITEN
+from streammahal.core.state import LARGEST
+from streammahal.estimators.models import Models
+from streammahal.estimators.rules import check
+from streammahal.estimators.tables import Names, Record, as_table, like
+
+
+class Whitener(base.Transformer):
+    """Maps x to W (x - mean), where W'W is the inverse of the running covariance.
+
+    The outputs are uncorrelated with variance 1, so put it before a learner that measures Euclidean
+    distance, such as nearest neighbours or k-means. Each output keeps the name of the input whose
+    residual it is. Outputs are 0 during warm-up and for constant features.
+
+    Parameters
+    ----------
+    halflife
+        Rows after which a row has half its weight. None forgets nothing.
+    warmup
+        Rows to learn before there is an output. None is as for `Detector`.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(500, 2)) @ [[1, 0.9], [0, 0.3]]
+    >>> whitener = Whitener()
+    >>> whitener.learn_many(X)
+    >>> np.allclose(np.cov(whitener.transform_many(X).T), np.eye(2))
+    True
+    """
+
+    def __init__(self, halflife: float | None = None, warmup: int | None = None) -> None:
+        self.halflife = halflife
+        self.warmup = warmup
+        settings = {"halflife": halflife, "warmup": warmup}
+        check(settings)
+        self._models = Models(settings)
+
+    def learn_one(self, x: Record) -> None:
+        models = self._models
+        with models.lock:
+            models.take(x, learn=True)
+            models.run_one(LEARN)
+
+    def transform_one(self, x: Record) -> dict[Any, float]:
+        """A record that lacks features is whitened on the marginal of those that it has."""
+        models = self._models
+        with models.lock:
+            models.take(x, learn=False)
+            models.run_one(WHITEN)
+            whitened = zip(models.lanes, models.whitened(), strict=False)
+        return dict.fromkeys(x, 0.0) | {name: value for name, value in whitened if value == value}
+
+    def learn_many(self, X: Any) -> None:
+        values, names = as_table(X)
+        with self._models.lock:
+            self._models.bank.run(values, self._models.columns(values, names, learn=True), NO_SLOTS, LEARN)
+
+    def transform_many(self, X: Any) -> Any:
+        """`transform_one` for each row, in the kind of table that X is."""
+        values, names = as_table(X)
+        models, result = self._models, np.zeros(values.shape)
+        with models.lock:
+            columns = models.columns(values, names, learn=False)
+            given = columns >= 0
+            gappy = np.ones(len(values), bool)
+            if given.all():
+                mean = summary.mean(models.bank.arrays())[0]
+                with np.errstate(all="ignore"):
+                    result[:, columns] = (values[:, columns] - mean) @ self._lane_matrix().T
+                gappy = ~(np.abs(values) <= LARGEST).all(axis=1)
+            whitened = models.bank.run(values[gappy], columns, NO_SLOTS, WHITEN)[1][:, 0, : len(columns)]
+        result[np.ix_(gappy, columns[given])] = np.nan_to_num(whitened[:, given])
+        return result if names is None else like(X, dict(zip(names, result.T, strict=True)))
+
+    @property
+    def features(self) -> Names:
+        """Names, in the order of `mean`, `covariance` and `matrix`."""
+        return self._models.features
+
+    @property
+    def mean(self) -> Floats:
+        return self._models.describe(summary.mean)
+
+    @property
+    def covariance(self) -> Floats:
+        return self._models.describe(summary.covariance)
+
+    @property
+    def matrix(self) -> Floats:
+        """W."""
+        return self._models.describe(lambda _: self._lane_matrix()[None])
+
+    def _lane_matrix(self) -> Floats:
+        """Whitening a complete row leaves the Cholesky factor of the inverse in the scratch space."""
+        models, size = self._models, len(self._models.lanes)
+        with models.lock:
+            models.row[:] = 0.0
+            models.run_one(WHITEN)
+            work = models.bank.work[0]
+            turns, matrix = int(work["eliminated"]), np.zeros((size, size))
+            matrix[work["order"][:turns].astype(int)] = (work["factor"][:turns] * work["spread"])[:, :size]
+        return np.triu(matrix)
