@@ -77,6 +77,10 @@ def plane_of(X: ArrayLike, y: ArrayLike | None = None, features: Sequence[str] =
         Class(str(name), centres[code], covariances[code], _sample(values[codes == code], len(names)))
         for code, name in enumerate(names)
     ]
+    for each in classes:
+        (xx, xy), (_, yy) = each.covariance
+        if not (xx > 0 and yy > xy / xx * xy):
+            raise InputError(f"The rows of {each.name!r} lie on a line, so there is no ellipse to draw.")
     limits, to_scale = _limits(np.concatenate([each.points for each in classes]))
     return Plane((features[0], features[1]), classes, len(values), limits, to_scale, _point(classes, limits))
 

@@ -6,7 +6,7 @@ const METRICS = {
   standardized: ["Standardized", "Standardized distance measures each feature in the class's own standard deviations. Points at the same distance lie on an ellipse along the axes."],
   mahalanobis: ["Mahalanobis", "Mahalanobis distance also allows for correlation. Points at the same distance lie on an ellipse along the class's own data."],
 };
-const GRID = 160;
+const GRID = 110;
 const plot = byId("patterns");
 const hue = (index) => PALETTE[index];
 let metric = "mahalanobis";
@@ -98,6 +98,7 @@ plot.onpointerdown = plot.onpointermove = (event) => {
   const box = plot.querySelector(".nsewdrag").getBoundingClientRect();
   const fractions = [(event.clientX - box.left) / box.width, (box.bottom - event.clientY) / box.height];
   if (event.buttons !== 1 || fractions.some((fraction) => fraction < 0 || fraction > 1)) return;
+  plot.setPointerCapture(event.pointerId); // or Plotly's own overlay takes the rest of the drag
   moveTo(limits.map(([low, high], index) => {
     const decimals = Math.min(Math.max(3 - Math.floor(Math.log10(high - low)), 0), 100);
     return (inputs[index].valueAsNumber = Number((low + fractions[index] * (high - low)).toFixed(decimals)));
