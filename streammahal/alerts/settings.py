@@ -8,7 +8,7 @@ from streammahal.settings import Settings, about
 class IncidentSettings(Settings, frozen=True):
     """Incidents"""
 
-    open_after: Annotated[int, about("Flags close together that open an incident.", ge=1, le=10**9)] = 3
+    open_after: Annotated[int, about("Flags close together that open an incident.", ge=1, le=10**9)] = 4
     open_below: Annotated[
         float, about("A single flag opens an incident below this p-value.", metavar="P", ge=0, le=1)
     ] = 1e-7

@@ -101,6 +101,8 @@ class Tracker:
         if (
             tracker._clock["keys"][0] != slots
             or not np.array_equal(episodes["slot"], active)
+            or episodes["opening_row"].min(initial=0) < 0
+            or not episodes["opening_row"].max(initial=-1) < tracker._clock["rows"][0] < 2**62
             or episodes["ending"].any()
             or episodes["feature"].max(initial=-1) >= len(tracker._features)
         ):

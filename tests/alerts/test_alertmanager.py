@@ -65,7 +65,7 @@ def test_an_incident_fires_and_resolves_though_it_grew_worse(alertmanager, inbox
     pipeline, key = frozen(max_keys=1), 'pump "7" {{é}}'
     with notifying(alertmanager + path) as sender:
         outbox = sender.outbox([], {})
-        opened = pipeline.step(batch(rows("mmm"), [key] * 3, origin=Partition("pumps", 0))).incidents
+        opened = pipeline.step(batch(rows("mmmm"), [key] * 4, origin=Partition("pumps", 0))).incidents
         post(outbox, opened)
         wait_until(lambda: inbox.bodies)
         [alert] = firing(alertmanager)

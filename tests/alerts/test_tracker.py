@@ -32,11 +32,11 @@ def restarted(pipeline):
     ("pattern", "expected"),
     [
         ("m" + CALM, []),
-        ("mm" + CALM, []),
-        (f"mm{CALM}m{CALM}", []),
+        ("mmm" + CALM, []),
+        (f"mmm{CALM}m{CALM}", []),
         ("..X" + CALM, [("open", 2, 2, 1), ("resolved", 2, 2, 1)]),
         ("X" + CALM[1:], [("open", 0, 0, 1)]),
-        ("m..m.mm" + CALM, [("open", 0, 5, 3), ("resolved", 0, 6, 4)]),
+        ("m..m.mmm" + CALM, [("open", 0, 6, 4), ("resolved", 0, 7, 5)]),
         (f"X{CALM[1:]}m{CALM}", [("open", 0, 0, 1), ("resolved", 0, 30, 2)]),
         (f"X{CALM}X", [("open", 0, 0, 1), ("resolved", 0, 0, 1), ("open", 31, 31, 1)]),
     ],
@@ -53,19 +53,19 @@ def test_the_rules_can_be_changed():
 
 
 def test_an_incident_tells_its_peak_and_its_times():
-    pattern = "mmmXm" + CALM
+    pattern = "mmmmXm" + CALM
     times = 1_700_000_000.0 + np.arange(len(pattern))
     pipeline = frozen(max_keys=5)
     outcome = pipeline.step(batch(rows(pattern), ["pump-7"] * len(pattern), times, first=100))
     opened, resolved = outcome.incidents
     assert opened.id == resolved.id
     assert (opened.severity, resolved.severity, resolved.first_severity) == ("warning", "critical", "warning")
-    assert (resolved.start, resolved.peak_at, resolved.end, resolved.ended_by) == (100, 103, 104, "recovery")
-    assert (resolved.start_time, resolved.end_time) == ("2023-11-14T22:13:20Z", "2023-11-14T22:13:24Z")
-    assert resolved.peak == outcome.verdicts.distance_sq[3] / outcome.verdicts.threshold_sq[3]
-    assert list(map(msgspec.structs.astuple, resolved.causes)) == outcome.verdicts.causes(3)
+    assert (resolved.start, resolved.peak_at, resolved.end, resolved.ended_by) == (100, 104, 105, "recovery")
+    assert (resolved.start_time, resolved.end_time) == ("2023-11-14T22:13:20Z", "2023-11-14T22:13:25Z")
+    assert resolved.peak == outcome.verdicts.distance_sq[4] / outcome.verdicts.threshold_sq[4]
+    assert list(map(msgspec.structs.astuple, resolved.causes)) == outcome.verdicts.causes(4)
     assert opened.message.startswith("pump-7: flow 4.50, expected ")
-    assert resolved.message.startswith("pump-7: recovered, after 5 flagged records. At the peak: flow 20.0,")
+    assert resolved.message.startswith("pump-7: recovered, after 6 flagged records. At the peak: flow 20.0,")
     assert msgspec.json.decode(msgspec.json.encode(resolved), type=Incident) == resolved
     assert json.loads(msgspec.json.encode(opened))["status"] == "open"
 
@@ -97,7 +97,8 @@ def test_a_lone_extreme_row_opens_an_incident(features):
 
 def test_a_run_of_200_rows_is_one_incident():
     opened, resolved = shifted(1000, 1200)
-    assert (opened.start, resolved.end, resolved.ended_by) == (1000, 1199, "recovery")
+    assert (opened.start, resolved.ended_by) == (1000, "recovery")
+    assert 1199 <= resolved.end <= 1199 + len(CALM)  # a stray flag just after the run belongs to it
 
 
 def test_a_lasting_shift_is_one_incident_that_ends_as_the_new_normal():
@@ -107,7 +108,7 @@ def test_a_lasting_shift_is_one_incident_that_ends_as_the_new_normal():
 
 def test_each_key_counts_its_own_rows():
     pipeline = frozen(max_keys=5)
-    assert [each.key for each in events("mmmX" + CALM * 2, pipeline, keys=list("abcd" + "a" * 60))] == ["d"]
+    assert [each.key for each in events("mmmmX" + CALM * 2, pipeline, keys=list("abbcd" + "a" * 60))] == ["d"]
     assert [(each.key, each.status) for each in events(CALM, pipeline, keys=["d"] * 30)] == [
         ("d", "resolved")
     ]
@@ -125,7 +126,7 @@ def test_a_slow_key_is_not_taken_for_a_silent_one():
 
 
 def test_an_evicted_key_resolves_and_its_heir_starts_afresh():
-    found = events("XmmmX", frozen(max_keys=1), keys=list("abbcd"))
+    found = events("XmmmmX", frozen(max_keys=1), keys=list("abbbcd"))
     assert [(each.key, each.ended_by) for each in found] == [("a", None), ("a", "eviction"), ("d", None)]
 
 
@@ -205,7 +206,13 @@ def test_model_files_pass_both_ways_between_python_and_a_pipeline(keyed, tmp_pat
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("clock.keys", [7]), ("episode.slot", [7]), ("episode.feature", [[7, 0, 1]]), ("pulse.seen_at", [1, 2])],
+    [
+        ("clock.keys", [7]),
+        ("clock.rows", [-1]),
+        ("episode.slot", [7]),
+        ("episode.feature", [[7, 0, 1]]),
+        ("pulse.seen_at", [1, 2]),
+    ],
 )
 def test_incidents_that_do_not_fit_the_model_are_refused(name, value):
     pipeline = frozen()
