@@ -4,7 +4,7 @@ import time
 import msgspec
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from streammahal import Detector, KeyedDetector, ModelFileError
@@ -154,6 +154,7 @@ def test_a_batch_of_rejects_alone_changes_nothing(max_keys):
 
 
 @settings(max_examples=25)
+@example(0, [402], 5)  # a restart in the first rows of a key, before a late feature
 @given(st.integers(0, 100), st.lists(st.integers(0, 6000), max_size=8), st.sampled_from([5, 12, 100]))
 def test_cuts_and_restarts_change_nothing(seed, cuts, max_keys):
     rng = np.random.default_rng(seed)
