@@ -2,7 +2,8 @@
 
 import logging
 import ssl
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from streammahal.kafka.settings import ClusterSettings
 
 REQUEST_SECONDS = 15
 _BOOTSTRAP_SECONDS = 10
+_RETRY_SECONDS = 3
 _USUAL_MESSAGE_BYTES = 1_000_000
 
 
@@ -67,7 +69,7 @@ class Cluster:
             raise StreamMahalError(self.explain(error)) from error
 
     def topic(self, name: str) -> Topic | None:
-        (found,) = self.admin.describe_topics([name])
+        (found,) = self._ask(lambda admin: admin.describe_topics([name]))
         error = errors.for_code(found["error_code"])
         if error is errors.UnknownTopicOrPartitionError:
             return None
@@ -126,7 +128,7 @@ class Cluster:
         )
 
     def group_offsets(self, group: str, topic: Topic) -> dict[int, Any]:
-        found = self.admin.list_group_offsets({group: topic.partitions})[group]
+        found = self._ask(lambda admin: admin.list_group_offsets({group: topic.partitions}))[group]
         return {each.partition: mark for each, mark in found.items() if mark.offset >= 0}
 
     def explain(self, error: errors.KafkaError) -> str:
@@ -151,8 +153,20 @@ class Cluster:
             return f"{start} cannot be reached ({cause})."
         return f"{start}: {error}."
 
+    def _ask(self, question: Callable[[KafkaAdminClient], Any]) -> Any:
+        """The admin client does not retry, and a change of leader should not cost a worker its session."""
+        admin, deadline = self.admin, time.monotonic() + _RETRY_SECONDS
+        while True:
+            try:
+                return question(admin)
+            except errors.RetriableError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
+
     def _offsets(self, topic: Topic, which: OffsetSpec, isolation: str) -> dict[int, int]:
-        found = self.admin.list_partition_offsets(dict.fromkeys(topic.partitions, which), isolation)
+        wanted = dict.fromkeys(topic.partitions, which)
+        found = self._ask(lambda admin: admin.list_partition_offsets(wanted, isolation))
         return {each.partition: mark.offset for each, mark in found.items()}
 
 

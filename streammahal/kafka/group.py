@@ -46,7 +46,7 @@ def export(cluster: Cluster, names: Names) -> State:
     merged = reduce(lambda one, other: one.merge(other), models)  # type: ignore[arg-type]
     log.info("Merged the models of %d partitions: %r", len(states), merged)
     state = merged.state()
-    Reading(states[0].setup.key).store_in(state)
+    Reading(states[0].setup.key, states[0].memory or {}).store_in(state)
     return state
 
 

@@ -33,7 +33,7 @@ def open_consumer(**config: Any) -> KafkaConsumer:
         allow_auto_create_topics=False,
         auto_offset_reset="none",  # the other policies skip records silently
         max_poll_records=1,
-        fetch_max_bytes=MOST_BYTES,
+        fetch_max_bytes=MOST_BYTES // 8,
         max_partition_fetch_bytes=MOST_BYTES // 2,
         fetch_max_wait_ms=100,
         metrics_enabled=False,
@@ -41,6 +41,17 @@ def open_consumer(**config: Any) -> KafkaConsumer:
     )
     consumer._fetcher.PartitionRecords = _WholeBatches
     return consumer
+
+
+def has_fetched(consumer: KafkaConsumer) -> bool:
+    """Whether an answer to a fetch waits for `poll`."""
+    return bool(consumer._fetcher._completed_fetches or consumer._fetcher._next_partition_records)
+
+
+def widen_fetches(consumer: KafkaConsumer) -> None:
+    """Fetches start small, since on a slow link a large one would time out again and again."""
+    config = consumer._fetcher.config
+    config["fetch_max_bytes"] = min(2 * config["fetch_max_bytes"], MOST_BYTES)
 
 
 def open_admin(**config: Any) -> KafkaAdminClient:

@@ -14,7 +14,8 @@ from streammahal.kafka.entries import Restored, Setup
 from streammahal.kafka.settings import ConsumeSettings, Names
 from streammahal.records.settings import RecordSettings
 from streammahal.records.text import listed
-from streammahal.storage import State
+from streammahal.storage import State, refusing_damage
+from streammahal.stream.model_file import Reading
 from streammahal.stream.pipeline import Pipeline
 from streammahal.stream.settings import ModelSettings
 
@@ -45,9 +46,23 @@ class Job:
         ).decode()
 
     @cached_property
-    def baseline(self) -> Detector | KeyedDetector | None:
+    def _baseline_file(self) -> tuple[Detector | KeyedDetector | None, Reading]:
         path = self.consume.model
-        return Pipeline.from_state(State.load(path), path).model if path else None
+        if not path:
+            return None, Reading()
+        state = State.load(path)
+        with refusing_damage(path):
+            reading = msgspec.convert(state.meta.get("reading", {}), Reading)
+        return Pipeline.from_state(state, path).model, reading
+
+    @property
+    def baseline(self) -> Detector | KeyedDetector | None:
+        return self._baseline_file[0]
+
+    @property
+    def set_apart(self) -> dict[str, int]:
+        """The columns that the baseline was trained without."""
+        return self._baseline_file[1].set_apart
 
     def new_pipeline(self) -> Pipeline:
         if not isinstance(self.baseline, KeyedDetector):

@@ -9,13 +9,14 @@ from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAs
 from kafka.structs import MemberState
 
 from streammahal.kafka.cluster import Cluster, Topic
-from streammahal.kafka.internals import Fetched, finish_joining, open_consumer
+from streammahal.kafka.internals import Fetched, finish_joining, has_fetched, open_consumer, widen_fetches
 from streammahal.kafka.log import MOST_BYTES, MOST_RECORDS, Records
 from streammahal.kafka.stored import Mark
 
 _CYCLE = 0.1  # seconds between commits of a worker that keeps up
-_SHORTEST_GATHERING = 0.02
-_IDLE_WAIT = 0.1
+_WAIT = 0.1
+_PLENTY = 0.05  # a fetch this full shows a backlog
+_BRISK = 2  # seconds between fetches on a link that can carry larger ones
 
 
 class Member:
@@ -23,7 +24,7 @@ class Member:
 
     def __init__(self, cluster: Cluster, group: str, topic: Topic, session_timeout: float) -> None:
         self._topic = topic.name
-        self._last_cut = 0.0
+        self._last_cut = self._last_fetch = 0.0
         self.membership: ConsumerGroupMetadata | None = None
         """The generation in which the partitions in hand are ours. A commit is valid in this one alone."""
         self.consumer = open_consumer(
@@ -45,7 +46,7 @@ class Member:
 
     def settle(self) -> tuple[set[int], bool] | None:
         """Our partitions, and whether nobody else can have had those that were ours. None while joining."""
-        self._poll(_IDLE_WAIT)
+        self._poll(_WAIT)
         before, now = self.membership, self.consumer.group_metadata()
         if now.state != MemberState.STABLE:
             finish_joining(self.consumer)
@@ -68,22 +69,21 @@ class Member:
             self.consumer.seek(TopicPartition(self._topic, number), offset)
 
     def gather(self) -> dict[int, Fetched]:
-        """What arrives until a commit is due. Nothing if the group changed: `settle` and `seek` then."""
-        time.sleep(max(0, self._last_cut + _CYCLE - _SHORTEST_GATHERING - time.monotonic()))
+        """What has come when a commit is due. Nothing if the group changed: `settle` and `seek` then."""
+        time.sleep(max(0, self._last_cut + _CYCLE - time.monotonic()))
         pieces: dict[int, list[Fetched]] = defaultdict(list)
-        due, fullness = time.monotonic() + _SHORTEST_GATHERING, 0.0
-        while fullness < 1 and time.monotonic() < due + _IDLE_WAIT:
-            wait = _IDLE_WAIT if not pieces else 0 if fullness > 0.4 else max(0, due - time.monotonic())
-            polled = self._poll(wait)
-            if not self.is_settled:
-                return {}
-            if not polled:
-                break
-            for partition, (piece,) in polled.items():
-                pieces[partition.partition].append(piece)
-                fullness += max(len(piece.records.data) / MOST_BYTES, len(piece.records) / MOST_RECORDS)
-        if pieces and fullness < 0.1:
-            self._last_cut = time.monotonic()
+        # An answer that waits is as old as the last commit. Unless it is plenty, take the next one too.
+        fullness = self._collect(pieces, 0, 0) if has_fetched(self.consumer) else 0
+        if fullness < _PLENTY and self.is_settled:
+            fullness = self._collect(pieces, _WAIT / 2 if pieces else _WAIT, fullness)
+        if not (pieces and self.is_settled):
+            return {}
+        now = time.monotonic()
+        if fullness < _PLENTY:
+            self._last_cut = now
+        elif now - self._last_fetch < _BRISK:
+            widen_fetches(self.consumer)
+        self._last_fetch = now
         return {
             number: Fetched(Records.join([piece.records for piece in each]), each[-1].next_offset)
             for number, each in pieces.items()
@@ -92,6 +92,17 @@ class Member:
     def close(self) -> None:
         with suppress(errors.KafkaError):
             self.consumer.close(timeout_ms=2000)
+
+    def _collect(self, pieces: dict[int, list[Fetched]], wait: float, fullness: float) -> float:
+        """Wait for a fetch and take its pieces. At a fullness of 1, a commit has all that it should."""
+        while polled := self._poll(wait):
+            for partition, (piece,) in polled.items():
+                pieces[partition.partition].append(piece)
+                fullness += max(len(piece.records.data) / MOST_BYTES, len(piece.records) / MOST_RECORDS)
+            if fullness >= 1 or not has_fetched(self.consumer):
+                break
+            wait = 0
+        return fullness
 
     def _poll(self, seconds: float) -> dict[TopicPartition, list[Fetched]]:
         try:

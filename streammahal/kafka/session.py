@@ -29,6 +29,7 @@ _STATE_CONFIG = {
     "delete.retention.ms": "3600000",
 }
 _MESSAGE_OVERHEAD = 256 + LONGEST_KEY
+_LEAST_BATCH = 2000
 _CHECK_SECONDS = 1
 
 
@@ -51,9 +52,9 @@ class Session:
             )
         batch_bytes = message_limit(configs.values())
         self._most_bytes = batch_bytes - _MESSAGE_OVERHEAD
-        if self._most_bytes < _MESSAGE_OVERHEAD:
+        if batch_bytes < _LEAST_BATCH:
             raise StreamMahalError(
-                f"The output and state topics need max.message.bytes of at least {2 * _MESSAGE_OVERHEAD}."
+                f"Output and state topics need max.message.bytes of at least {_LEAST_BATCH}."
             )
         writer.open(self.topic, self._topics[job.names.state], batch_bytes)
         self._member = Member(cluster, job.names.group, self.topic, job.consume.session_timeout)
@@ -64,12 +65,12 @@ class Session:
 
     def fetch(self, on_wait: Callable[[], None]) -> dict[int, Fetched]:
         fetched = {}
-        try:
-            if self.is_settled or self._settle(on_wait):
+        if self.is_settled or self._settle(on_wait):
+            try:
                 fetched = self._member.gather()
-        except (errors.OffsetOutOfRangeError, errors.LogTruncationError) as error:
-            self._check_topic(self.topic)
-            self._seek(getattr(error, "divergent_offsets", {}))
+            except (errors.OffsetOutOfRangeError, errors.LogTruncationError) as error:
+                self._check_topic(self.topic)
+                self._seek(getattr(error, "divergent_offsets", {}))
         # A fetch names its topic without the id, so only this shows that the records are of the same one.
         if fetched:
             self._check_topic(self.topic)

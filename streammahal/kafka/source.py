@@ -43,7 +43,8 @@ class KafkaSource:
         self._strays = StrayKeys(job, cluster, self._registry)
         self._session: Session | None = None
         self._failures = self._usable = self._rejected = 0
-        self._reported_at, self._moved_at = 0.0, time.monotonic()
+        self._reported_at = 0.0
+        self._waiting: tuple[str, float] | None = None
         self.lag: dict[Partition, int] = {}
         self.trouble: str | None = None
         self.tombstones = 0
@@ -77,7 +78,7 @@ class KafkaSource:
                 final = self._session.commit(outcomes, last=last)
                 self._usable += sum(len(outcome.batch) for outcome in final)
                 self._rejected += sum(len(outcome.batch.rejects) for outcome in final)
-                if self._session.is_settled and self._moved_at > self._reported_at:
+                if self._waiting is None:
                     self._recovered()
         return final
 
@@ -96,7 +97,7 @@ class KafkaSource:
             raise InputError(f"{names.topic} has no usable record. The reasons are in {names.rejected}.")
 
     def close(self) -> None:
-        session, self._session, self.lag = self._session, None, {}
+        session, self._session, self.lag, self._waiting = self._session, None, {}, None
         if session:
             session.close()
         self._writer.close()
@@ -129,7 +130,7 @@ class KafkaSource:
     def _on_wait(self) -> None:
         if self.stop.is_set():
             raise _Stopped
-        if time.monotonic() > self._moved_at + _STALL_SECONDS:
+        if self._has_stalled("restoring"):
             self._report("Still restoring state, or waiting for the transaction of a worker that died.")
 
     def _take_stock(self, session: Session, *, has_moved: bool) -> None:
@@ -137,13 +138,18 @@ class KafkaSource:
             each.origin: max(0, session.ends.get(number, 0) - each.position)
             for number, each in session.owned.items()
         }
-        if has_moved or (session.is_settled and not any(self.lag.values())):
-            self._moved_at = time.monotonic()
-        elif time.monotonic() > self._moved_at + _STALL_SECONDS:
-            if session.is_settled:
-                self._moved_at = time.monotonic()
-                raise Outage("Records are waiting, but no fetch brings them.")
-            self._report(f"Still waiting to join group {self._job.names.group!r}.")
+        if not session.is_settled:
+            if self._has_stalled("joining"):
+                self._report(f"Still waiting to join group {self._job.names.group!r}.")
+        elif has_moved or not any(self.lag.values()):
+            self._waiting = None
+        elif self._has_stalled("fetching"):
+            raise Outage("Records are waiting, but no fetch brings them.")
+
+    def _has_stalled(self, activity: str) -> bool:
+        if self._waiting is None or self._waiting[0] != activity:
+            self._waiting = activity, time.monotonic()
+        return time.monotonic() > self._waiting[1] + _STALL_SECONDS
 
     def _report(self, trouble: str) -> None:
         if trouble != self.trouble or time.monotonic() > self._reported_at + _SECONDS_BETWEEN_REPORTS:

@@ -96,12 +96,8 @@ def within_log(place: Partition, position: int, first: int, end: int) -> int:
 def _ready(state: Restored | None, job: Job, topic: Topic, position: int) -> Restored:
     if state is None or state.unusable_from is not None:  # nothing was learned, so any settings will do
         since = state.unusable_from if state and state.setup.topic_id == topic.id else None
-        return Restored(
-            job.setup(topic.id, None),
-            job.new_pipeline(),
-            position,
-            position if since is None else min(since, position),
-        )
+        since = position if since is None else min(since, position)
+        return Restored(job.setup(topic.id, None), job.new_pipeline(), position, since, job.set_apart)
     job.adopt(state)
     state.setup, state.position = job.setup(topic.id, state.setup), position
     return state

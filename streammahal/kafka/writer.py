@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from kafka import ConsumerGroupMetadata, KafkaConsumer, KafkaProducer, TopicPartition, errors
 
-from streammahal.kafka.cluster import REQUEST_SECONDS, Cluster, Topic
+from streammahal.kafka.cluster import REQUEST_SECONDS, Cluster, Outage, Topic
 from streammahal.kafka.internals import abandon
 from streammahal.kafka.ledger import Checkpoint
 from streammahal.kafka.settings import ConsumeSettings, Names
@@ -18,6 +18,12 @@ from streammahal.kafka.stored import Mark
 # A transaction gets the time that it would need at these rates, far below what is usual.
 _SLOW_MESSAGES, _SLOW_BYTES = 3000, 10 << 20
 _LONGEST_TRANSACTION = 900  # what brokers allow by default
+
+
+_NO_TRANSACTIONS = (
+    "Kafka starts no transaction. With fewer than three brokers, lower its transaction.state.log.* "
+    "replication settings, or use --guarantee at-least-once."
+)
 
 
 class Message(NamedTuple):
@@ -34,7 +40,7 @@ def open_producer(cluster: Cluster, batch_bytes: int, seconds: float, **config: 
         **config,
         acks="all",
         batch_size=batch_bytes,
-        max_request_size=max(8 * batch_bytes, 1 << 20),
+        max_request_size=max(4 * batch_bytes, 1 << 20),
         linger_ms=20,
         delivery_timeout_ms=int(1000 * (seconds + REQUEST_SECONDS)),
         max_block_ms=1000 * REQUEST_SECONDS,
@@ -45,7 +51,12 @@ def open_producer(cluster: Cluster, batch_bytes: int, seconds: float, **config: 
 
 def deliver(producer: KafkaProducer, messages: Iterable[Message], seconds: float) -> list[int]:
     """Send, and give the offsets. Each send is checked, since a commit may not notice one that failed."""
-    sends = [producer.send(each.topic, each.value, each.key, partition=each.partition) for each in messages]
+    try:
+        sends = [
+            producer.send(each.topic, each.value, each.key, partition=each.partition) for each in messages
+        ]
+    except ValueError as error:  # a broker has not heard of a new partition yet
+        raise Outage(f"{error}.") from None
     if sends:
         producer.flush(seconds)
     return [send.get(seconds).offset for send in sends]
@@ -141,7 +152,10 @@ class Writer:
                 }
             self._producer = open_producer(self._cluster, self._batch_bytes, seconds, **config)
             if self._transactional:
-                self._producer.init_transactions()
+                try:
+                    self._producer.init_transactions()
+                except errors.KafkaTimeoutError:
+                    raise Outage(_NO_TRANSACTIONS) from None
         return self._producer
 
 

@@ -41,6 +41,7 @@ def run(broker, *, records, keys, partitions, kills, seed=0, say=lambda _: None)
             until(lambda: victim.stdout_size > before or sending.done())  # noqa: B023
             time.sleep(rng.uniform(0, 0.3))
             say(f"{number + 1}/{len(faults)}: {fault}, with {len(workers)} workers")
+            assert all(worker.process.poll() is None for worker in workers), "a worker ended by itself"
             if fault == "kill":
                 victim.kill()
                 workers.remove(victim)

@@ -198,6 +198,8 @@ def test_models_start_from_a_baseline(new_topic, tmp_path, baseline_flags):
         "detect",
         write(tmp_path / "past.jsonl", pairs[:4000]),
         "--textbook",
+        "--exclude",
+        "sensor_0",
         "--model",
         model,
         *baseline_flags,
@@ -208,6 +210,7 @@ def test_models_start_from_a_baseline(new_topic, tmp_path, baseline_flags):
     topic.run("state export", tmp_path / "now.model")
     fleet = KeyedDetector.load(tmp_path / "now.model")
     own = [sum(key == b"pump-1" for key, _ in part) for part in (pairs[:4000], pairs[4000:])]
+    assert "sensor_0" not in fleet.features
     assert len(fleet) == 5 and fleet["pump-1"].rows == (own[0] if baseline_flags else 4000) + own[1]
 
 

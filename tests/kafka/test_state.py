@@ -1,7 +1,9 @@
 """Snapshots and journals, with a dict in place of the compacted topic."""
 
 from contextlib import suppress
+from pathlib import Path
 
+import msgspec
 import numpy as np
 import polars as pl
 import pytest
@@ -18,6 +20,7 @@ from streammahal.storage import State
 from streammahal.stream.pipeline import Pipeline
 from streammahal.stream.settings import ModelSettings
 
+FORMAT_1 = Path(__file__).with_name("state-format-1.json")
 ORIGIN = Partition("readings", 0)
 SETUP = Setup(
     group="g", topic="readings", topic_id="id", key="device", message_key=False, reading="",
@@ -65,6 +68,16 @@ def test_a_replay_gives_the_same_models_incidents_and_letters():
     assert len(restored.pipeline.open_incidents()) == 1
     assert (restored.position, restored.letters) == (800, {"1": b"new"})
     assert len({key.split(b"/")[0] for key in compacted(writes)}) == 1
+
+
+def test_state_of_format_1_still_loads():
+    """`python -m tests.kafka.test_state` wrote these records. Once released, they stay as they are."""
+    stored = msgspec.json.decode(FORMAT_1.read_bytes(), type=dict[str, bytes])
+    restored = restore({key.encode(): value for key, value in stored.items()})
+    assert (restored.position, restored.letters, restored.setup.key) == (800, {"1": b"new"}, "device")
+    assert restored.pipeline.model.keys == ["a", "b"] and restored.pipeline.model.rows == 400
+    assert [incident.key for incident in restored.pipeline.open_incidents()] == ["b"]
+    assert restored.pipeline.step(batch(4)).verdicts.is_outlier[-1]
 
 
 def test_without_transactions_a_crash_after_any_write_leaves_a_whole_state():
@@ -149,3 +162,8 @@ def test_wrong_contents_under_a_valid_checksum_are_refused_or_usable(number, dat
         assert "state" in str(error)
     else:
         assert len(restored.pipeline.step(batch(9)).verdicts) == 100
+
+
+if __name__ == "__main__":
+    records = msgspec.json.encode({key.decode(): value for key, value in STORED.items()})
+    FORMAT_1.write_bytes(msgspec.json.format(records) + b"\n")
