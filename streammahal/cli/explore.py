@@ -48,6 +48,7 @@ def command(file: str | None, features: str | None, label: str | None, output: s
 
 def _read(file: str, columns: tuple[str, ...], label: str | None, settings: FileSettings) -> "Plane":
     from streammahal.records.files import read_table
+    from streammahal.records.text import listed
     from streammahal.web.classes import plane_of
 
     table = read_table(file, RecordSettings(features=columns), settings, label=label)
@@ -59,6 +60,8 @@ def _read(file: str, columns: tuple[str, ...], label: str | None, settings: File
     if labels is not None:
         values, labels = values[labels.is_not_null().to_numpy()], labels.drop_nulls()
     plane = plane_of(values, labels, table.features[:2])
+    if label:
+        log.info("Classes: %s.", listed(each.name for each in plane.classes))
     if left_out := len(table) + len(table.rejects) - plane.rows:
         log.warning("Rows left out for a missing or bad value: %s.", f"{left_out:,}")
     return plane

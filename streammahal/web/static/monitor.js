@@ -165,7 +165,7 @@ function showPortrait({ features, mean, covariance, threshold_sq, peak, normal, 
     dots(flagged, "Flagged", { color: faint(colour("alarm"), 0.6), size: 6 }),
     dots([peak], "Peak", { color: colour("alarm"), size: 13, symbol: "circle-open-dot", line: { width: 2 } }),
   ], { xaxis: axis(features[0]), yaxis: flat ? { visible: false } : axis(features[1]), uirevision: id });
-  const shadow = "The ellipse is the threshold as it stood at the peak. Other features can flag a record that lies inside it.";
+  const shadow = "The ellipse is the threshold as it stood at the peak. Other features, or a lasting shift, can flag a record inside it.";
   byId("plane-note").textContent = flat ? "The band is the threshold as it stood at the peak." : shadow;
 }
 
