@@ -1,0 +1,73 @@
+"""How well scores and flags match labels."""
+
+from typing import NamedTuple
+
+import numpy as np
+from sklearn import metrics
+
+from streammahal.arrays import Bools, Floats, Ints
+from streammahal.experiments.streams import Stream
+
+CURVE_POINTS = 300
+
+
+class Metrics(NamedTuple):
+    """None where a metric is undefined, as most are for a stream with no anomalies."""
+
+    roc_auc: float | None = None
+    average_precision: float | None = None
+    false_alarm_rate: float | None = None
+    f1: float | None = None
+    best_f1: float | None = None
+    events: int = 0
+    events_caught: int = 0
+    delay: float | None = None
+
+
+class Curves(NamedTuple):
+    """Each is an array of x and one of y."""
+
+    roc: Floats
+    precision_recall: Floats
+
+
+def measure(stream: Stream, scores: Floats, flags: Bools) -> tuple[Metrics, Curves | None]:
+    known = ~np.isnan(stream.labels)
+    truth, scores, flags = stream.labels[known] == 1, scores[known], flags[known]
+    events, delays = _delays(truth, flags, None if stream.keys is None else stream.keys[known])
+    result = Metrics(
+        false_alarm_rate=None if truth.all() else float(flags[~truth].mean()),
+        f1=float(metrics.f1_score(truth, flags)) if events else None,
+        events=events,
+        events_caught=len(delays),
+        delay=float(delays.mean()) if len(delays) else None,
+    )
+    if truth.all() or not events:
+        return result, None
+    false_alarms, found, _ = metrics.roc_curve(truth, scores)
+    precision, recall, _ = metrics.precision_recall_curve(truth, scores)
+    result = result._replace(
+        roc_auc=float(metrics.auc(false_alarms, found)),
+        average_precision=float(metrics.average_precision_score(truth, scores)),
+        best_f1=float(np.max(2 * precision * recall / np.maximum(precision + recall, 1e-300))),
+    )
+    return result, Curves(_thinned(false_alarms, found), _thinned(recall, precision))
+
+
+def _delays(truth: Bools, flags: Bools, keys: Ints | None) -> tuple[int, Ints]:
+    """The count of events, which are a key's runs of anomalies, and the rows to each one's first flag."""
+    continues = np.ones(len(truth), bool)
+    if keys is not None:
+        order = np.argsort(keys, kind="stable")
+        truth, flags, continues = truth[order], flags[order], np.diff(keys[order], prepend=-1) == 0
+    starts = np.flatnonzero(truth & ~(np.append(False, truth[:-1]) & continues))
+    hits = np.flatnonzero(truth & flags)
+    caught, first = np.unique(np.searchsorted(starts, hits, side="right") - 1, return_index=True)
+    return len(starts), hits[first] - starts[caught]
+
+
+def _thinned(x: Floats, y: Floats) -> Floats:
+    """Points at even steps along the curve."""
+    length = np.cumsum(np.hypot(np.diff(x, prepend=x[0]), np.diff(y, prepend=y[0])))
+    kept = np.unique(np.searchsorted(length, np.linspace(0, length[-1], CURVE_POINTS)))
+    return np.array([x[kept], y[kept]])

@@ -1,0 +1,81 @@
+"""`evaluate` as a process, as users run it."""
+
+import csv
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from streammahal import Detector
+from tests.web.conftest import browser, visit  # noqa: F401
+
+CONFIG = Path(__file__).parents[2] / "configs" / "experiment.toml"
+RNG = np.random.default_rng(0)
+LABELS = RNG.random(600) < 0.05
+VALUES = (RNG.normal(size=(600, 2)) + 2 * LABELS[:, None]).round(4)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    lines = [f"{a},{b},{label:d}\n" for (a, b), label in zip(VALUES.tolist(), LABELS.tolist(), strict=True)]
+    Path("in.csv").write_text("a,b,fault\n" + "".join(lines))
+
+
+def evaluate(*arguments, code=0):
+    command = [sys.executable, "-m", "streammahal", "evaluate", *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert "Traceback" not in result.stderr
+    assert result.returncode == code, result.stderr
+    return result
+
+
+def test_with_no_arguments_it_compares_with_river():
+    result = evaluate()
+    runs = [json.loads(line) for line in result.stdout.splitlines()]
+    assert [run["detector"] for run in runs] == ["streammahal", "textbook", "HalfSpaceTrees", "LODA"] * 6
+    assert all(run["roc_auc"] > 0.5 and run["rows_per_second"] > 0 for run in runs)
+    assert result.stderr.endswith("Runs done: 24 of 24\n")
+
+
+def test_files_as_people_save_them_give_the_librarys_figure():
+    rows = list(zip(range(600), *VALUES.T.tolist(), LABELS.tolist(), strict=True))
+    lines = [f"{row};{a};{b};{'Yes' if label else 'No'}\r\n".replace(".", ",") for row, a, b, label in rows]
+    Path("excel.csv").write_text("row;a;b;Fault\r\n" + "".join(lines), "utf-8-sig", newline="")
+    Path("in.jsonl").write_text(
+        "".join(json.dumps({"a": a, "b": b, "fault": y}) + "\n" for _, a, b, y in rows)
+    )
+    options = "--label", "fault", "--detectors", "streammahal", "--halflife", "200", "--format", "csv"
+    runs = csv.DictReader(evaluate("in.csv", "excel.csv", "in.jsonl", *options).stdout.splitlines())
+    expected = roc_auc_score(LABELS, Detector(halflife=200).process(VALUES).score)
+    assert [float(run["roc_auc"]) for run in runs] == pytest.approx([expected] * 3)
+
+
+def test_the_sample_config_gives_a_table_and_a_page(visit):  # noqa: F811
+    options = "--rows", "1500", "--seeds", "0,1", "--format", "table", "--report", "out.html"
+    table = evaluate("--config", CONFIG, *options).stdout
+    assert "Mean of 3 streams" in table
+    page = visit(Path("out.html").resolve())
+    assert page.locator(".chart").count() == 6
+    assert page.locator(".chart").first.locator(".scatterlayer .trace").count() == 8
+    cells = page.locator("tbody tr").first.locator("td").all_inner_texts()
+    assert " ".join(cells).split() == table.splitlines()[3].split()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "message"),
+    [
+        (["in.csv"], 2, "with --label"),
+        (["in.csv", "--label", "falt"], 1, "Did you mean 'fault'?"),
+        (["in.csv", "--label", "a"], 1, "Say with --normal"),
+        (["shutle"], 1, "Did you mean 'shuttle'?"),
+        (["in.csv", "--label", "fault", "--report", "./in.csv"], 2, "would overwrite"),
+        (["--report", "nowhere/out.html"], 2, "a folder that exists"),
+    ],
+)
+def test_mistakes_are_named(arguments, code, message):
+    assert message in evaluate(*arguments, "--detectors", "textbook", code=code).stderr
