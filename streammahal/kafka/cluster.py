@@ -146,10 +146,10 @@ class Cluster:
             return f"{start} denies this user access ({error}). See the ACLs in docs/kafka.md."
         if isinstance(error, errors.InvalidSessionTimeoutError | errors.InvalidTransactionTimeoutError):
             return f"{start} does not allow this --session-timeout."
+        cause = ", ".join(map(str, error.args))
+        if self._admin is None and (isinstance(error, errors.KafkaProtocolError) or "disconnected" in cause):
+            return f"{start} hung up at once. Check whether it wants --tls or a login."
         if isinstance(error, errors.KafkaConnectionError):
-            cause = ", ".join(map(str, error.args))
-            if "disconnected" in cause and self._admin is None:
-                return f"{start} hung up at once. Check whether it wants --tls or a login."
             return f"{start} cannot be reached ({cause})."
         return f"{start}: {error}."
 

@@ -61,7 +61,7 @@ def open_admin(**config: Any) -> KafkaAdminClient:
 
     def note(record: logging.LogRecord) -> bool:
         for each in record.args or ():
-            if isinstance(each, errors.KafkaConnectionError | LOGIN_ERRORS):
+            if isinstance(each, errors.KafkaConnectionError | errors.KafkaProtocolError | LOGIN_ERRORS):
                 causes.append(each)
             if isinstance(each, LOGIN_ERRORS):
                 network._manager.close()

@@ -101,9 +101,7 @@ class Session:
                 for each in messages(outcome, self._job.names, self._topics, self._most_bytes)
             ]
             positions = {number: self.owned[number].position for number in checkpoints}
-            self._writer.commit(
-                outputs, checkpoints, positions, self._member.consumer, self._member.membership
-            )
+            self._writer.commit(outputs, checkpoints, positions, self._member)
         for partition in self.owned.values():
             partition.outbox.release()
         return final
@@ -186,7 +184,5 @@ class Session:
         if topic is None:
             raise Outage(f"Topic {known.name} was deleted.")
         if topic != known:
-            raise Outage(
-                f"Topic {known.name} "
-                + ("has more partitions now." if topic.id == known.id else "was recreated.")
-            )
+            change = "has more partitions now" if topic.id == known.id else "was recreated"
+            raise Outage(f"Topic {known.name} {change}.")

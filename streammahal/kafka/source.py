@@ -21,6 +21,8 @@ from streammahal.stream.pipeline import Outcome, Pipeline
 
 log = logging.getLogger(__name__)
 
+_NO_FETCH = "Records are waiting, but no fetch brings them."
+_PATIENCE_SECONDS = 3
 _STALL_SECONDS = 30
 _LONGEST_PAUSE = 5
 _SECONDS_BETWEEN_REPORTS = 30
@@ -44,7 +46,8 @@ class KafkaSource:
         self._session: Session | None = None
         self._failures = self._usable = self._rejected = 0
         self._reported_at = 0.0
-        self._waiting: tuple[str, float] | None = None
+        self._activity: str | None = None
+        self._waiting_since, self._has_told = 0.0, False
         self.lag: dict[Partition, int] = {}
         self.trouble: str | None = None
         self.tombstones = 0
@@ -78,7 +81,7 @@ class KafkaSource:
                 final = self._session.commit(outcomes, last=last)
                 self._usable += sum(len(outcome.batch) for outcome in final)
                 self._rejected += sum(len(outcome.batch.rejects) for outcome in final)
-                if self._waiting is None:
+                if self._activity is None:
                     self._recovered()
         return final
 
@@ -97,7 +100,7 @@ class KafkaSource:
             raise InputError(f"{names.topic} has no usable record. The reasons are in {names.rejected}.")
 
     def close(self) -> None:
-        session, self._session, self.lag, self._waiting = self._session, None, {}, None
+        session, self._session, self.lag, self._activity = self._session, None, {}, None
         if session:
             session.close()
         self._writer.close()
@@ -130,8 +133,7 @@ class KafkaSource:
     def _on_wait(self) -> None:
         if self.stop.is_set():
             raise _Stopped
-        if self._has_stalled("restoring"):
-            self._report("Still restoring state, or waiting for the transaction of a worker that died.")
+        self._wait("Restoring state, once any transaction of a worker that died has timed out.")
 
     def _take_stock(self, session: Session, *, has_moved: bool) -> None:
         self.lag = {
@@ -139,17 +141,23 @@ class KafkaSource:
             for number, each in session.owned.items()
         }
         if not session.is_settled:
-            if self._has_stalled("joining"):
-                self._report(f"Still waiting to join group {self._job.names.group!r}.")
+            self._wait(f"Joining group {self._job.names.group!r}, once any worker that died has timed out.")
         elif has_moved or not any(self.lag.values()):
-            self._waiting = None
-        elif self._has_stalled("fetching"):
-            raise Outage("Records are waiting, but no fetch brings them.")
+            self._activity = None
+        elif self._wait(_NO_FETCH):
+            raise Outage(_NO_FETCH)
 
-    def _has_stalled(self, activity: str) -> bool:
-        if self._waiting is None or self._waiting[0] != activity:
-            self._waiting = activity, time.monotonic()
-        return time.monotonic() > self._waiting[1] + _STALL_SECONDS
+    def _wait(self, activity: str) -> bool:
+        """Say what takes long. Once it has taken too long, that is trouble, and the answer is True."""
+        if activity != self._activity:
+            self._activity, self._waiting_since, self._has_told = activity, time.monotonic(), False
+        waited = time.monotonic() - self._waiting_since
+        if waited > _STALL_SECONDS:
+            self._report(f"Stalled: {activity}")
+        elif waited > _PATIENCE_SECONDS and not self._has_told:
+            self._has_told = True
+            log.info("%s", activity)
+        return waited > _STALL_SECONDS
 
     def _report(self, trouble: str) -> None:
         if trouble != self.trouble or time.monotonic() > self._reported_at + _SECONDS_BETWEEN_REPORTS:

@@ -19,8 +19,12 @@ class Mark(NamedTuple):
 
     offset: int
     state_topic_id: str | None = None
-    """None if another program, such as an operator's tool, set the offset."""
     snapshot_at: int = 0
+
+    @property
+    def is_foreign(self) -> bool:
+        """Another program, such as an operator's tool, set the offset."""
+        return self.state_topic_id is None
 
     @classmethod
     def read(cls, committed: OffsetAndMetadata) -> "Mark":

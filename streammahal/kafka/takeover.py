@@ -35,31 +35,12 @@ def take_over(
     marks = {number: _settled_mark(member, number, on_wait) for number in sorted(numbers)}
     stored, firsts = read_state(cluster, state_topic, marks, on_wait), cluster.first_offsets(topic)
     for number, mark in marks.items():
-        records, place = stored.pop(number), f"{topic.name}[{number}]"
+        records = stored.pop(number)
         state = restore(records, job.names, number)
-        position = new_at.get(number, firsts[number]) if mark is None else mark.offset
-        is_moved = mark is not None and mark.state_topic_id is None
-        if state is None:
-            if mark and not is_moved:
-                log.warning(
-                    "%s: its state in %s is gone. New models start at offset %d.",
-                    place,
-                    state_topic.name,
-                    position,
-                )
-        elif is_moved:
-            log.warning("%s: the group's offset was moved from %d to %d.", place, state.position, position)
-        elif state.setup.topic_id != topic.id:
-            position = firsts[number]
-            log.warning("%s was recreated. Its models carry on from its first record.", place)
-        elif state.unusable_from is not None and state.setup.reading != job.reading:
-            position = state.unusable_from
-            log.info(
-                "%s: no record was usable so far, so the new settings apply from offset %d.", place, position
-            )
-        else:
-            position = state.position
-        is_current = state and state.setup.topic_id == topic.id and not is_moved
+        position = _position(
+            job, topic, number, state, mark, new_at.get(number, firsts[number]), firsts[number]
+        )
+        is_current = mark and not mark.is_foreign and state and state.setup.topic_id == topic.id
         committed = mark.offset if mark and is_current else None
         yield number, _ready(state, job, topic, position), Ledger(records), committed
         on_wait()
@@ -81,16 +62,34 @@ def restore(records: dict[bytes, bytes], names: Names, number: int) -> Restored 
 
 def within_log(place: Partition, position: int, first: int, end: int) -> int:
     """The nearest offset that exists."""
+    name = "{}[{}]".format(*place)
     if position < first:
-        log.warning(
-            "%s[%d]: offsets %d to %d expired before they were read, and are not scored. Going on from %d.",
-            *place, position, first - 1, first,
-        )  # fmt: skip
+        log.warning(f"{name}: offsets {position} to {first - 1} expired unread, and are not scored.")
     elif position > end:
-        log.warning(
-            "%s[%d] has shrunk to end at offset %d, before %d. Going on from there.", *place, end, position
-        )
+        log.warning(f"{name} has shrunk from offset {position} to {end}. Going on from there.")
     return min(max(position, first), end)
+
+
+def _position(
+    job: Job, topic: Topic, number: int, state: Restored | None, mark: Mark | None, if_new: int, first: int
+) -> int:
+    """The state says where to go on, unless an operator or a new topic says otherwise."""
+    name = f"{topic.name}[{number}]"
+    if state is None:
+        if mark and not mark.is_foreign:
+            log.warning(f"{name}: its state is gone. New models start at offset {mark.offset}.")
+        return mark.offset if mark else if_new
+    if mark and mark.is_foreign:
+        log.warning(f"{name}: the group's offset was moved from {state.position} to {mark.offset}.")
+        return mark.offset
+    if state.setup.topic_id != topic.id:
+        log.warning(f"{name} was recreated. Its models carry on from its first record.")
+        return first
+    since = state.unusable_from
+    if since is not None and since < state.position and state.setup.reading != job.reading:
+        log.info(f"{name}: no record was usable, so the new settings apply from offset {since}.")
+        return since
+    return state.position
 
 
 def _ready(state: Restored | None, job: Job, topic: Topic, position: int) -> Restored:

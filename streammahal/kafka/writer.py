@@ -7,18 +7,23 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from typing import NamedTuple
 
-from kafka import ConsumerGroupMetadata, KafkaConsumer, KafkaProducer, TopicPartition, errors
+from kafka import (
+    KafkaProducer,
+    OffsetAndMetadata,
+    TopicPartition,
+    errors,
+)
 
 from streammahal.kafka.cluster import REQUEST_SECONDS, Cluster, Outage, Topic
 from streammahal.kafka.internals import abandon
 from streammahal.kafka.ledger import Checkpoint
+from streammahal.kafka.member import Member
 from streammahal.kafka.settings import ConsumeSettings, Names
 from streammahal.kafka.stored import Mark
 
 # A transaction gets the time that it would need at these rates, far below what is usual.
 _SLOW_MESSAGES, _SLOW_BYTES = 3000, 10 << 20
 _LONGEST_TRANSACTION = 900  # what brokers allow by default
-
 
 _NO_TRANSACTIONS = (
     "Kafka starts no transaction. With fewer than three brokers, lower its transaction.state.log.* "
@@ -84,8 +89,7 @@ class Writer:
         outputs: list[Message],
         checkpoints: dict[int, Checkpoint],
         positions: dict[int, int],
-        consumer: KafkaConsumer,
-        membership: ConsumerGroupMetadata,
+        member: Member,
     ) -> None:
         name = self._state_topic.name
         state = [
@@ -93,35 +97,24 @@ class Writer:
         ]
         tombstones = [Message(name, n, key, None) for n, each in checkpoints.items() for key in each.obsolete]
         messages = outputs + state + tombstones
-        needed = (
-            len(messages) / _SLOW_MESSAGES + sum(len(each.value or b"") for each in messages) / _SLOW_BYTES
-        )
+        size = sum(len(each.value or b"") for each in messages)
+        needed = len(messages) / _SLOW_MESSAGES + size / _SLOW_BYTES
         producer = self._producer_for(max(needed, 2 * self._ran_out))
         began = time.monotonic()
         try:
             if self._transactional:
                 producer.begin_transaction()
-                written = deliver(producer, messages, self._seconds)[len(outputs) :]
+                offsets = deliver(producer, messages, self._seconds)[len(outputs) :]
+                marks = self._marks(checkpoints, positions, offsets)
+                # The broker refuses these offsets, and so all the rest, from a worker that was replaced.
+                _within(self._seconds, lambda: producer.send_offsets_to_transaction(marks, member.membership))
+                _within(self._seconds, producer.commit_transaction)
             else:
                 # In this order, a crash at any point repeats outputs and loses nothing.
                 deliver(producer, outputs, self._seconds)
-                written = deliver(producer, state, self._seconds)
+                offsets = deliver(producer, state, self._seconds)
                 deliver(producer, tombstones, self._seconds)
-            for message, offset in reversed(list(zip(state, written, strict=False))):
-                if message.partition is not None and checkpoints[message.partition].is_snapshot:
-                    self._snapshots_at[message.partition] = offset
-            marks = {
-                TopicPartition(self._topic.name, n): Mark(
-                    positions[n], self._state_topic.id, self._snapshots_at[n]
-                ).to_commit()
-                for n in checkpoints
-            }
-            if self._transactional:
-                # The broker refuses these offsets, and so all the rest, from a worker that was replaced.
-                _within(self._seconds, lambda: producer.send_offsets_to_transaction(marks, membership))
-                _within(self._seconds, producer.commit_transaction)
-            else:
-                consumer.commit(marks)
+                member.consumer.commit(self._marks(checkpoints, positions, offsets))
         except errors.KafkaError:
             self._ran_out = self._seconds if time.monotonic() - began >= self._seconds else 0
             raise
@@ -131,6 +124,19 @@ class Writer:
         producer, self._producer = self._producer, None
         if producer is not None:
             abandon(producer)
+
+    def _marks(
+        self, checkpoints: dict[int, Checkpoint], positions: dict[int, int], offsets: list[int]
+    ) -> dict[TopicPartition, OffsetAndMetadata]:
+        """The group's new offsets. `offsets` says where the checkpoints' records were written, in order."""
+        marks, first = {}, 0
+        for number, checkpoint in checkpoints.items():
+            if checkpoint.is_snapshot:
+                self._snapshots_at[number] = offsets[first]
+            first += len(checkpoint.records)
+            mark = Mark(positions[number], self._state_topic.id, self._snapshots_at[number])
+            marks[TopicPartition(self._topic.name, number)] = mark.to_commit()
+        return marks
 
     def _producer_for(self, needed: float) -> KafkaProducer:
         """A dead worker's transaction holds readers up until it times out, so only a large one gets long."""
