@@ -59,9 +59,10 @@ class Bank:
         return {name: Model.part(fields, name, self.size) for name in fields.dtype.names}
 
     def restore(self, arrays: Mapping[str, Floats], which: Any = slice(None)) -> None:
+        """Set fields of the chosen models, from arrays of `size` features."""
         fields = self.fields
-        for name in fields.dtype.names:
-            Model.part(fields, name, arrays["mean"].shape[1])[which] = arrays[name]
+        for name, array in arrays.items():
+            Model.part(fields, name, self.size)[which] = array
 
     def run(self, rows: Floats, columns: Ints, slots: Ints, action: int) -> tuple[NDArray[np.void], Floats]:
         """The verdict of each row, and the causes of those that are flagged."""

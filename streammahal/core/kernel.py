@@ -9,14 +9,16 @@ from streammahal.arrays import Floats, Ints
 from streammahal.core.blocks import Vector
 from streammahal.core.geometry import log_determinant, whiten
 from streammahal.core.jit import step, unchecked
-from streammahal.core.judge import is_adaptive, judge, review
+from streammahal.core.judge import judge
 from streammahal.core.lanes import LANES, ahead, any_of, load, prefetch, repeat, start
 from streammahal.core.measure import explain, measure
 from streammahal.core.moments import learn, rebuild
-from streammahal.core.robust import accept_new_normal, is_new_normal, settle_mean, weigh
+from streammahal.core.new_normal import accept_if_lasting, settle_mean
+from streammahal.core.review import review
+from streammahal.core.robust import weigh
 from streammahal.core.shift import keep_averages
 from streammahal.core.state import VERDICT, Model, Rules, Work, model_at, rules_at, work_at
-from streammahal.core.warmup import guard_cold_features, keep_first_row
+from streammahal.core.warmup import guard_cold_features, screen_first_values
 
 SCORE, LEARN, EXPLAIN, COMPARE, WHITEN, REBUILD = range(6)
 """What to do with each row besides judging it. COMPARE puts the log-determinant where the score goes,
@@ -36,29 +38,27 @@ def _has_values(work: Work) -> bool:
 @step
 def _absorb(model: Model, rules: Rules, work: Work, table: Vector, verdict: Any) -> None:
     """Let a judged row change the model."""
-    judged = model.warm != 0 and is_adaptive(rules)
+    judged = model.warm != 0 and rules.adaptive != 0
     if judged:
         model.level = work.level
     if model.rows >= rules.freeze_after:
         if judged and not work.far:
-            keep_averages(model, rules, work, False)
+            keep_averages(model, work, False)
         return
     model.rows += 1
     trust = weigh(model, rules, work) if judged else 1.0
-    if rules.robust and not (model.warm and model.even) and not guard_cold_features(model, work):
+    guarded = rules.robust != 0 and not (model.warm and model.even and model.screened and work.complete)
+    if guarded and not guard_cold_features(model, work):
         trust = 0.0
     if trust > 0:
         learn(model, rules, work, trust)
         if model.mean_rows:
             settle_mean(model, work, trust)
-    if rules.robust and not model.screened:
-        keep_first_row(model, rules, work)
-        if model.rebuild_at == 0:
-            rebuild(model, rules, work)
-    if judged and is_new_normal(model, rules):
-        accept_new_normal(model, rules)
-        verdict.is_new_normal = True
-    if model.rows >= model.review_at and model.warm and is_adaptive(rules):
+    if guarded:
+        screen_first_values(model, rules, work)
+    if model.strange:
+        verdict.is_new_normal = accept_if_lasting(model, rules)
+    if model.rows >= model.review_at and model.warm and rules.adaptive != 0:
         review(model, rules, work, table)
 
 

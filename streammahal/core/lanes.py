@@ -69,6 +69,7 @@ for _operators, _emit in {
     (operator.mul, operator.imul): ir.IRBuilder.fmul,
     (operator.truediv,): ir.IRBuilder.fdiv,
     (operator.gt,): _comparison(">"),
+    (operator.ge,): _comparison(">="),
     (operator.le,): _comparison("<="),
 }.items():
     for _operator in _operators:

@@ -137,9 +137,7 @@ def explain(model: Model, rules: Rules, work: Work, causes: Vector, shifted: boo
                 surprise, share = scaled_surprise / work.spread[j], scaled_surprise * work.solved[j]
             elif rules.direction[j] * surprise >= 0:
                 share = _flat_term(model, rules, work, j)
-            expected = observed - surprise
-            if abs(surprise) > 1e6 * abs(expected):  # the subtraction left no digits
-                expected = model.origin[j] + model.mean[j] + (work.deviation[j] - surprise)
+            expected = model.origin[j] + model.mean[j] + (work.deviation[j] - surprise)
             whole += share
         causes[j], causes[width + j], causes[2 * width + j] = observed, expected, share
     if whole > 0:

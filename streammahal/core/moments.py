@@ -2,10 +2,13 @@
 
 import math
 
+import numpy as np
+
 from streammahal.core.inverse import invert, sherman_morrison
 from streammahal.core.jit import routine, step
 from streammahal.core.lanes import LANES, Lanes, any_of, load, magnitude, repeat, root, store, where
 from streammahal.core.linear import add_outer, clear, copy_multiple, dot, multiply
+from streammahal.core.shift import drift_sq
 from streammahal.core.state import ACTIVE, COLD, FLAT, LARGEST, MAHALANOBIS, Model, Rules, Work
 from streammahal.core.threshold import fit_quadratic_form
 
@@ -22,11 +25,12 @@ def noise_sq(level: Lanes) -> Lanes:
 
 
 @step
-def warmup_rows(rules: Rules, features: float) -> float:
+def warmup_rows(model: Model, rules: Rules, features: float) -> float:
     if rules.has_prior:
         return 1.0
     # With no more rows than features, every new row would look like a broken relation.
-    return max(rules.warmup, features + 2.0) if rules.warmup >= 0 else max(50.0, 2.0 * features + 20.0)
+    wanted = rules.warmup if rules.warmup >= 0 else max(50.0, 2.0 * features + 20.0)
+    return max(wanted, features + 2.0 + model.left_out)
 
 
 @step
@@ -74,8 +78,17 @@ def add_row(model: Model, rules: Rules, work: Work, trust: float) -> None:
         store(model.extra_weight, j, where(present, unit * rules.growth, unit) - 1.0)
         count, absence = load(model.count, j) + observed, load(model.absence, j)
         store(model.count, j, count)
-        store(model.absence, j, absence + RECENT * ((count > 0.0) - observed - absence))
+        store(model.absence, j, absence + RECENT * ((count > 0.0) * (1.0 - observed + 1e-100) - absence))
     add_outer(model.scatter, 1.0, work.update, model.width)
+
+
+@step
+def _random_sign(seed: int) -> float:
+    """Depends on the seed alone, so that a replay draws the same. The mixing is SplitMix64's."""
+    bits = np.uint64(seed) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return 1.0 if bits >> np.uint64(63) else -1.0
 
 
 @step
@@ -88,9 +101,7 @@ def fill_gaps(model: Model, work: Work, missing: int) -> None:
     width, draws = model.width, work.spare
     for turn in range(missing - 1, -1, -1):
         feature = int(work.order[turn])
-        # A sign that depends on the row's number alone, so that a replay draws the same.
-        mixed = (int(model.rows) * 64 + turn) * 0x2545F4914F6CDD1D
-        draw = (1.0 if ((mixed ^ (mixed >> 29)) * 0x369DEA0F31A53F85) < 0 else -1.0) - work.residual[turn]
+        draw = _random_sign(int(model.rows) * 4096 + turn) - work.residual[turn]
         for later in range(turn + 1, missing):
             draw -= work.factor[turn * width + int(work.order[later])] * draws[later]
         draws[turn] = draw / work.factor[turn * width + feature]
@@ -145,7 +156,7 @@ def rebuild(model: Model, rules: Rules, work: Work) -> None:
     for j in range(size):
         features += model.count[j] > 0
         k = j if model.weight[j] > model.weight[k] else k
-    model.heaviest, model.warm_at = k, warmup_rows(rules, features)
+    model.heaviest, model.warm_at = k, warmup_rows(model, rules, features)
     if rules.has_prior and features:
         model.prior_rows = features * (features / (features + model.count[k])) ** 2
     model.warm, model.even, model.review_at = 0.0, 1.0, 0.0
@@ -155,9 +166,10 @@ def rebuild(model: Model, rules: Rules, work: Work) -> None:
         weight = model.weight[j]
         if weight > 0 and (weight != model.weight[k] or model.weight_sq[j] != model.weight_sq[k]):
             model.even = 0.0
-        if model.count[j] >= model.warm_at:
+        if model.count[j] >= model.warm_at and weight > 0:
             divisor = abs(weight - model.weight_sq[j] / weight) + model.prior_rows
             ridge[j] = divisor * rules.resolution[j] ** 2 + model.prior_rows * rules.prior[j]
+            ridge[j] += model.scatter[j * width + j] * drift_sq(rules, model.average_variance[j])
             varies = model.scatter[j * width + j] + ridge[j] > divisor * noise_sq(model.origin[j])
             model.role[j] = ACTIVE if varies else FLAT
             model.warm, work.counted[j], work.spread[j] = 1.0, varies, math.sqrt(divisor)

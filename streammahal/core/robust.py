@@ -1,134 +1,73 @@
-"""Which rows to learn, and when a lasting change becomes the new normal."""
+"""Which rows to learn."""
 
 import math
 
-from streammahal.core.jit import routine, step
-from streammahal.core.lanes import LANES, load, magnitude, store, where
-from streammahal.core.linear import clear
+from streammahal.core.jit import step
 from streammahal.core.moments import sample_size
-from streammahal.core.shift import keep_averages
-from streammahal.core.state import ACTIVE, Model, Rules, Work
+from streammahal.core.new_normal import SHORT_RUN, forget_faster, note_strange_row
+from streammahal.core.shift import CALM, keep_averages
+from streammahal.core.state import Model, Rules, Work
 from streammahal.core.tail import observe
 from streammahal.core.threshold import GUARD
 
-RELEARNING_ROWS = 50
-MEAN_MEMORY = 100.0
-"""Rows behind the mean of a run of strange rows."""
-SHORT_RUN = 10
+# Shares of strange rows at which they count as part of the stream.
+TOO_MANY_LONE, TOO_MANY_IN_TAIL, TOO_MANY_IN_BURSTS = 0.12, 0.05, 0.06
+LONG_RUN = 60
+"""A run counts as a burst for this many rows, so that one fault alone is never too many."""
+MOST_LEVERAGE = 3.0
+"""No row may more than double a standard deviation."""
 
 
 @step
 def weigh(model: Model, rules: Rules, work: Work) -> float:
     """Take note of a judged row, and return the factor on its deviation; 0 leaves the row out."""
     strange = work.far != 0 or work.shift > 1
-    # Far rows that keep coming are part of the stream. A light tail gives them longer to be outliers.
-    chronic = model.chronic > (rules.chronic_share if model.heaviness > 0.1 else 0.12)
-    model.chronic += 0.002 * ((work.far != 0 and model.strange < SHORT_RUN) - model.chronic)
+    chronic = _is_chronic(model, rules, work, strange)
+    # Far rows are evidence of a heavy tail only once the other rows show one, and less so late in a run.
     weight = 1.0 if chronic or not work.far else min(model.heaviness, 1.0)
     if weight > 0:
-        observe(model, rules, work, weight / (1.0 + model.strange / rules.run_discount))
+        observe(model, work, weight / (1.0 + model.strange / SHORT_RUN) if model.strange else weight)
     if not work.far:
-        keep_averages(
-            model,
-            rules,
-            work,
-            work.shift <= (rules.calm if model.steady > rules.calm_rows else 1.0) or model.relearning > 0,
-        )
+        keep_averages(model, work, work.shift <= CALM or chronic or model.relearning > 0)
     if not strange:
-        gain = max(0.0005, 1.0 / (model.steady + 1))
-        model.usual_side += gain * (work.side - model.usual_side)
-        model.persistence += gain * ((work.side - model.usual_side) * model.side - model.persistence)
-        model.side = work.side - model.usual_side
+        _note_side(model, work)
     if not rules.robust:
         return 1.0
     if model.relearning:
         model.relearning -= 1
         if strange:
-            _forget_faster(model)
+            forget_faster(model)
         return 1.0
     if strange:
-        _note_strange_row(model, work)
+        note_strange_row(model, work)
     else:
-        model.strange = max(model.strange - rules.leak, 0.0)
+        model.strange = max(model.strange - 2.0, 0.0)
     # A little beyond the limit, so that cutting off the tail does not shrink the covariance.
     limit_sq = work.guard_sq * model.margin * (1.0 + 5.0 / work.limits[GUARD])
     if work.distance_sq <= limit_sq and not work.gross and work.shift <= 1:
         return 1.0
-    room = max(model.burst_room, work.guard_sq if chronic else 0.0)
-    return min(math.sqrt(room / work.distance_sq), 1.0)
+    room = min(math.inf if chronic else model.burst_room, MOST_LEVERAGE * sample_size(model))
+    return min(math.sqrt(room / work.distance_sq), 1.0) if room else 0.0
 
 
 @step
-def _note_strange_row(model: Model, work: Work) -> None:
-    first = model.strange == 0
-    model.strange_rows = 1.0 if first else model.strange_rows + 1
-    model.strange += 1
-    gain = 1.0 / min(model.strange_rows, MEAN_MEMORY)
-    model.strange_level += gain * (min(work.distance_sq, 100.0 * work.guard_sq) - model.strange_level)
-    for j in range(0, model.width, LANES):
-        value, present = load(work.row, j), load(work.present, j) > 0.0
-        mean = load(model.strange_mean, j)
-        if first:
-            mean = where(present, value, load(model.origin, j) + load(model.mean, j))
-        store(model.strange_mean, j, where(present, mean + gain * (value - mean), mean))
+def _is_chronic(model: Model, rules: Rules, work: Work, strange: bool) -> bool:
+    """Whether strange rows, on their own or in bursts, are so common that they are part of the stream."""
+    lone = burst = 0.0
+    if strange and model.strange < LONG_RUN:
+        burst = (model.strange > 0) / TOO_MANY_IN_BURSTS
+        if model.strange < SHORT_RUN:
+            in_tail = model.heaviness > 0.1 and work.distance_sq < 5.0 * work.guard_sq
+            lone = 1.0 / (TOO_MANY_IN_TAIL if in_tail else TOO_MANY_LONE)
+    # The tiny term keeps the decay away from subnormal numbers, which are slow.
+    model.lone_load += (lone + 1e-100 - model.lone_load) * (1 / 500)
+    model.burst_load += (burst + 1e-100 - model.burst_load) * (1 / 2000)
+    return rules.learn_chronic != 0 and max(model.lone_load, model.burst_load) > 1
 
 
 @step
-def is_new_normal(model: Model, rules: Rules) -> bool:
-    if model.strange >= rules.relearn_after:
-        return True
-    return model.has_former != 0 and model.strange >= SHORT_RUN and _is_back(model)
-
-
-@routine
-def _is_back(model: Model) -> bool:
-    """Whether the strange rows lie where the stream was before the last new normal."""
-    left = whole = 0.0
-    for j in range(model.size):
-        gap, way = (
-            model.strange_mean[j] - model.former_mean[j],
-            model.origin[j] + model.mean[j] - model.former_mean[j],
-        )
-        if model.role[j] == ACTIVE:
-            left += (gap * model.per_sd[j]) ** 2
-            whole += (way * model.per_sd[j]) ** 2
-        elif way != 0 and model.role[j]:  # a flat feature that moved outweighs the rest
-            left += 1e6 * (gap / way) ** 2
-            whole += 1e6
-    return 9.0 * left < whole
-
-
-@routine
-def accept_new_normal(model: Model, rules: Rules) -> None:
-    """Move the mean to where the stream now is. The covariance stays unless rows go on being strange."""
-    back = model.strange < rules.relearn_after
-    for j in range(model.size):
-        if model.role[j]:
-            current = model.origin[j] + model.mean[j]
-            model.origin[j], model.mean[j] = model.former_mean[j] if back else model.strange_mean[j], 0.0
-            model.former_mean[j] = current
-    clear(model.average, model.width)
-    model.has_former, model.relearning = not back, RELEARNING_ROWS
-    model.strange, model.mean_rows = 0.0, MEAN_MEMORY
-
-
-@step
-def settle_mean(model: Model, work: Work, trust: float) -> None:
-    """A mean that was moved rests on few rows, so new ones pull it harder than they pull the scatter."""
-    model.mean_rows += 1
-    gain = 1.0 / model.mean_rows - 1.0 / sample_size(model)
-    if gain <= 0:
-        model.mean_rows = 0.0
-        return
-    for j in range(0, model.width, LANES):
-        pull = gain * trust * load(work.deviation, j) * (magnitude(load(model.role, j)))
-        store(model.mean, j, load(model.mean, j) + pull)
-
-
-@step
-def _forget_faster(model: Model) -> None:
-    k = int(model.heaviest)
-    if model.weight[k] > 2.0 * model.warm_at * (1.0 + model.extra_weight[k]):
-        for j in range(0, model.width, LANES):
-            store(model.extra_weight, j, 1.25 * (1.0 + load(model.extra_weight, j)) - 1.0)
-        model.rebuild_at = 0.0
+def _note_side(model: Model, work: Work) -> None:
+    gain = max(1 / 2000, 1.0 / (model.steady + 1))
+    model.usual_side += gain * (work.side - model.usual_side)
+    model.persistence += gain * ((work.side - model.usual_side) * model.side - model.persistence)
+    model.side = work.side - model.usual_side

@@ -101,7 +101,7 @@ def factorize(values: Ints) -> tuple[Ints, Ints]:
 
 @step
 def _place(table: Ints, value: int, bits: int, mask: int) -> int:
-    at = (value * 0x2545F4914F6CDD1D >> (63 - bits)) & (mask - 1)
+    at = 2 * int(np.int64(np.uint64(value) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - bits)))
     while table[at + 1] != 0 and table[at] != value:
         at = (at + 2) & mask
     return at

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from streammahal.arrays import Floats
-from streammahal.core.blocks import Block, Eight, FirstRows, Matrix, Vector, viewer
+from streammahal.core.blocks import BY_FEATURE, Block, Eight, FirstRows, Matrix, Vector, viewer
 
 LARGEST = 1e100
 """Cells beyond this count as missing: their squares would overflow."""
@@ -47,20 +47,25 @@ class Model(Block):
     """That factor for the guard limit, and for the threshold."""
     dependence: float
     """From 0 for independent rows to 1 for a stream with a wandering feature."""
-    clustering: float
-    """From 0 for independent distances to 1 for distances that come in waves."""
+    waves: float
+    """1 if successive distances depend on each other."""
     margin: float
     """Rows within this multiple of the guard limit are learned."""
     burst_room: float
     """Rows beyond it are learned as if at this squared distance."""
     shift_guard: float
     shift_threshold: float
+    shift_doubt: float
+    jump_sq: float
+    level_of_threshold: float
 
     # The recent past.
     judged: float
     """Weight of the rows in the tail's ladders."""
     steady: float
     """Rows in `average_variance`."""
+    shifted_rows: float
+    """Rows in a row with a moving average beyond its limit."""
     level: float
     """Moving average of the fourth root of distance_sq / threshold."""
     side: float
@@ -68,18 +73,23 @@ class Model(Block):
     persistence: float
     """The last row's side of that level, the mean side, and the covariance of successive sides."""
     strange: float
-    """Up by one for each strange row, down by one for each other."""
+    """Up by one for each strange row, down by two for each other."""
     strange_rows: float
     strange_level: float
     """Number and typical squared distance of the strange rows since `strange` was last 0."""
-    chronic: float
-    """Recent share of rows that were strange on their own, not in a long run."""
+    lone_load: float
+    burst_load: float
+    """Recent shares of far rows, on their own and in bursts, as multiples of what is too many."""
     relearning: float
     """Rows left in which all is learned, after a new normal."""
     mean_rows: float
     """After a new normal, the rows behind the mean; else 0."""
-    has_former: float
+    former_features: float
+    """How many features `former_mean` is of; 0 if there is none to go back to."""
     screened: float
+    """1 once the first rows were searched for gross outliers."""
+    left_out: float
+    """Gross rows of the warm-up. They count towards it, but are not learned."""
 
     above_median: Eight
     above_shoulder: Eight
@@ -116,7 +126,7 @@ class Model(Block):
 
 
 class Rules(Block):
-    """Settings as numbers, and the constants of `tuning`."""
+    """Settings as numbers."""
 
     metric: float
     growth: float
@@ -126,36 +136,23 @@ class Rules(Block):
     freeze_after: float
     robust: float
     calibrate: float
-    smooth: float
     relearn_after: float
     one_sided: float
     has_prior: float
     """Young models lean on the variances in `prior`, so that they can answer from their first row."""
 
-    tail_power: float
-    median_power: float
-    youth: float
-    young_margin: float
-    feature_guard: float
-    burst_power: float
-    burst_from: float
-    burst_cap: float
-    staleness: float
-    chronic_share: float
-    shift_rate: float
-    shift_doubt: float
-    shift_power: float
-    shift_base: float
-    shift_youth: float
-    score_rate: float
-    tail_rate: float
-    run_discount: float
-    variance_rate: float
-    leak: float
-    calm: float
-    clus: float
-    calm_rows: float
     drift: float
+
+    adaptive: float
+    """1 if any of robust, calibrate and smooth is."""
+    # Each is 1 in normal use; benchmarks/quality.py turns them off to show what they are worth.
+    fit_tail: float
+    allow_for_youth: float
+    allow_for_staleness: float
+    learn_bursts: float
+    learn_chronic: float
+    find_shifts: float
+    smooth_score: float
 
     resolution: Vector
     direction: Vector
@@ -183,7 +180,7 @@ class Work(Block):
     shift: float
     """The largest moving average, as a share of its own guard limit."""
     gross: float
-    """1 if a single feature is far out."""
+    """1 if a single feature jumped."""
     level: float
     side: float
 
@@ -232,8 +229,14 @@ VERDICT = np.dtype(
 )
 
 
-def is_sound(models: Mapping[str, Floats]) -> bool:
-    """Whether the fields that the kernel uses as indices are in range."""
-    size = models["mean"].shape[1]
+def is_sound(models: Mapping[str, Floats], size: int) -> bool:
+    """Whether all fields are there in their shapes, and those that the kernel indexes by are in range."""
+    count = len(models["rows"])
+    for name, shape in Model.shapes().items():
+        rows = len(models[name]) if name == "first_rows" else count
+        if models[name].shape != (rows, *(size if length == BY_FEATURE else length for length in shape)):
+            return False
     limits = {"heaviest": max(size - 1, 0), "rank": size, "law_dof": max(size, 1), "rows": 2.0**53}
-    return all(((models[name] >= 0) & (models[name] <= limit)).all() for name, limit in limits.items())
+    limits |= {"count": 2.0**53, "deficiency": size}
+    in_range = all(((models[name] >= 0) & (models[name] <= limit)).all() for name, limit in limits.items())
+    return count > 0 and in_range and bool((models["rank"] <= (models["role"] == ACTIVE).sum(axis=1)).all())

@@ -50,7 +50,7 @@ def set_limits(work: Work, table: Vector, sample: float) -> None:
     dof = work.law_dof if work.law_dof > 1 else 1.0
     spare_rows = sample - dof if sample - dof > 1 else 1.0
     place = EXACT**2 / spare_rows if spare_rows >= EXACT else COLUMNS - spare_rows
-    row, column = int(dof), min(int(place), COLUMNS - 2)
+    row, column = min(int(dof), work.width), min(int(place), COLUMNS - 2)
     at, across = ((row - 1) * COLUMNS + column) * ENTRY, place - column
     limits = _between(table, at, across)
     if dof > row:

@@ -19,7 +19,53 @@ from streammahal.storage import State
 
 
 class Detector(base.AnomalyDetector, saving.Saveable):
-    """Flags records that lie far from the running mean, measured against the running covariance."""
+    """Flags records that lie far from the running mean, measured against the running covariance.
+
+    Each record is scored, flagged, then learned. It suits streams whose normal records form one cloud,
+    however stretched or tilted; for several separate regimes, give each its own key in a KeyedDetector.
+
+    Parameters
+    ----------
+    alpha
+        The share of normal records to flag.
+    metric
+        "mahalanobis" uses the whole covariance, "standardized" its diagonal, "euclidean" none of it.
+    halflife
+        Rows after which a row has half its weight. None forgets nothing.
+    warmup
+        Values that a feature needs before it is judged. None is 50, or 2 d + 20 for d features if more.
+    relearn_after
+        Strange rows in a run after which the change is accepted as the new normal.
+    freeze_after
+        Rows after which the baseline stops changing.
+    resolution
+        The smallest step that matters, for all features or by feature.
+    direction
+        "up" or "down", for all features or by feature: only a change that way is flagged.
+    drift
+        Standard deviations of extra room for features that wander slowly, such as temperatures.
+    robust
+        Keep strange rows out of the model, and accept a lasting change as the new normal.
+    calibrate
+        Use the exact small-sample threshold, and raise it when the stream's tail is heavy.
+    smooth
+        Flag small lasting shifts too, and rank by the recent level when distances come in waves.
+
+    Examples
+    --------
+    >>> flow = np.random.default_rng(0).normal(30, 3, 1000)
+    >>> pressure = flow / 10 + np.random.default_rng(1).normal(0, 0.05, 1000)
+    >>> detector = Detector()
+    >>> _ = detector.process(np.c_[flow, pressure], features=["flow", "pressure"])
+    >>> verdict = detector.process_one({"flow": 27.0, "pressure": 3.4})
+    >>> verdict.is_outlier, verdict.causes[0].feature, round(verdict.causes[0].expected, 1)
+    (True, 'pressure', 2.7)
+
+    References
+    ----------
+    Mahalanobis, "On the generalised distance in statistics", 1936. Welford, "Note on a method for
+    calculating corrected sums of squares and products", 1962. The equations are in docs/method.md.
+    """
 
     KIND = "Detector"
     TEXTBOOK: ClassVar[dict[str, Any]] = {
@@ -39,6 +85,7 @@ class Detector(base.AnomalyDetector, saving.Saveable):
         freeze_after: int | None = None,
         resolution: float | Mapping[Any, float] | None = None,
         direction: str | Mapping[Any, str] | None = None,
+        drift: float = 0.0,
         robust: bool = True,
         calibrate: bool = True,
         smooth: bool = True,
@@ -51,6 +98,7 @@ class Detector(base.AnomalyDetector, saving.Saveable):
         self.freeze_after = freeze_after
         self.resolution = resolution
         self.direction = direction
+        self.drift = drift
         self.robust = robust
         self.calibrate = calibrate
         self.smooth = smooth

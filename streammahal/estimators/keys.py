@@ -28,6 +28,8 @@ def distinct(keys: Any) -> tuple[Ints, list[Hashable]]:
             return codes, np.asarray(keys)[firsts].tolist()
     keys = as_list(keys)
     code = dict.fromkeys(keys, 0)
+    if float in set(map(type, code)) and any(key != key for key in code):  # no NaN equals another
+        return distinct([None if key != key else key for key in keys])
     code.update(zip(code, range(len(code)), strict=True))
     return np.fromiter(map(code.__getitem__, keys), np.int64, len(keys)), list(code)
 

@@ -6,13 +6,21 @@ from numbers import Integral, Real
 from typing import Any, Literal
 
 from streammahal.core.state import EUCLIDEAN, MAHALANOBIS, STANDARDIZED
-from streammahal.core.tuning import TUNING
 from streammahal.errors import SettingsError, did_you_mean
 from streammahal.estimators.tables import Names
 
 Metric = Literal["mahalanobis", "standardized", "euclidean"]
 METRICS = {"mahalanobis": MAHALANOBIS, "standardized": STANDARDIZED, "euclidean": EUCLIDEAN}
 DIRECTIONS = {"up": 1.0, "down": -1.0}
+MECHANISMS = {
+    "fit_tail": True,
+    "allow_for_youth": True,
+    "allow_for_staleness": True,
+    "learn_bursts": True,
+    "learn_chronic": True,
+    "find_shifts": True,
+    "smooth_score": True,
+}
 
 
 def _is_number(value: Any) -> bool:
@@ -51,6 +59,10 @@ _CHECKS = {
     "freeze_after": _ROWS_OR_NONE,
     "relearn_after": _AT_LEAST_ONE,
     "max_keys": _AT_LEAST_ONE,
+    "drift": (
+        lambda value: _is_number(value) and 0 <= value <= 1e6,
+        "from 0 to a million standard deviations",
+    ),
     "robust": _SWITCH,
     "calibrate": _SWITCH,
     "smooth": _SWITCH,
@@ -83,8 +95,13 @@ def kernel_rules(settings: Mapping[str, Any], features: Names) -> dict[str, Any]
 
     warmup, freeze_after = settings.get("warmup"), settings.get("freeze_after")
     direction = [DIRECTIONS.get(each, 0.0) for each in by_feature("direction")]
-    return TUNING | {
-        "smooth": settings.get("smooth", False),
+    smooth = settings.get("smooth", False)
+    return {
+        **MECHANISMS,
+        "find_shifts": smooth and MECHANISMS["find_shifts"],
+        "smooth_score": smooth and MECHANISMS["smooth_score"],
+        "adaptive": any(settings.get(name) for name in ("robust", "calibrate", "smooth")),
+        "drift": settings.get("drift", 0.0),
         "metric": METRICS[settings.get("metric", "mahalanobis")],
         "growth": 2 ** (1 / (settings.get("halflife") or math.inf)),
         "has_prior": settings.get("has_prior", False),

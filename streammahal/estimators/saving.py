@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from streammahal.core.state import is_sound
+from streammahal.core.warmup import needs_first_rows
 from streammahal.errors import ModelFileError, StreamMahalError
 from streammahal.estimators.models import Models
 from streammahal.estimators.rules import check
@@ -51,7 +52,10 @@ def store(kind: str, models: Models) -> State:
         for name, value in models.settings.items()
     }
     names = {"features": to_json(models.features), "lanes": to_json(models.lanes)}
-    arrays = {f"model.{name}": array for name, array in models.bank.arrays().items()}
+    arrays = models.bank.arrays()
+    # Empty once a model is past its first rows, and as large as all the rest.
+    arrays["first_rows"] = arrays["first_rows"][needs_first_rows(arrays)]
+    arrays = {f"model.{name}": array for name, array in arrays.items()}
     return State({"kind": kind, "settings": settings, **names}, arrays)
 
 
@@ -62,12 +66,16 @@ def restore(state: State) -> Models:
     }
     check(settings)
     arrays = {name[6:]: array for name, array in state.arrays.items() if name.startswith("model.")}
-    lanes, count = from_json(state.meta["lanes"]), len(arrays["rows"])
+    features, lanes = from_json(state.meta["features"]), from_json(state.meta["lanes"])
     # The kernel trusts what it reads, so nothing unsound may reach it.
-    if arrays["scatter"].shape != (count, len(lanes), len(lanes)) or count < 1 or not is_sound(arrays):
+    if not is_sound(arrays, len(lanes)):
         raise ValueError("its models do not fit its features")
-    models = Models(settings, from_json(state.meta["features"]), lanes, count)
+    if not (isinstance(features, tuple) and len(set(lanes)) == len(lanes) and set(lanes) <= set(features)):
+        raise ValueError("its features do not fit each other")
+    models = Models(settings, features, lanes, len(arrays["rows"]))
+    first_rows = arrays.pop("first_rows")
     models.bank.restore(arrays)
+    models.bank.restore({"first_rows": first_rows}, needs_first_rows(arrays))
     return models
 
 
