@@ -38,8 +38,8 @@ def command(**flags: Any) -> None:
     from streammahal.stream.rehearsal import rehearse
     from streammahal.web.probes import Probes
 
-    for name in ("streammahal.records.columns", "streammahal.kafka.job"):
-        logging.getLogger(name).addFilter(_Once())
+    for name in ("records.columns", "estimators.keyed", "kafka.job"):
+        logging.getLogger(f"streammahal.{name}").addFilter(_Once())
     job = Job(names, settings, records, model, rules)
     with closing(Cluster(access)) as cluster, Notifier(load(NotifySettings, flags)) as notifier:
         source = KafkaSource(job, cluster, notifier)

@@ -12,14 +12,14 @@ import threading
 import time
 import uuid
 import zlib
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import fastavro
 import numpy as np
 import polars as pl
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
 from kafka.protocol.consumer import OffsetSpec
 
 OUTPUTS = ("outliers", "incidents", "rejected")
@@ -166,8 +166,9 @@ class Topic:
         ends = self.ends()
 
         def is_scored():
-            marks = admin.list_group_offsets(self.group)[self.group]
-            return all(each in marks and marks[each].offset == end for each, end in ends.items())
+            with suppress(errors.RetriableError):  # a new broker has no coordinator yet
+                marks = admin.list_group_offsets(self.group)[self.group]
+                return all(each in marks and marks[each].offset == end for each, end in ends.items())
 
         with self.admin() as admin:
             until(is_scored, seconds, lambda: "\n".join(worker.stderr for worker in self._workers))
