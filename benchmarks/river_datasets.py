@@ -14,6 +14,7 @@ DETECTORS = [
     {"name": "`Detector.textbook()`", "textbook": True},
     {"name": "HalfSpaceTrees after MinMaxScaler", "model": "HalfSpaceTrees"},
     {"name": "LODA after StandardScaler", "model": "LODA"},
+    {"name": "LODA after StandardScaler, `warmup = 0`", "model": "LODA", "warmup": 0},
     {"name": "LODA after MinMaxScaler", "model": "LODA", "scaler": "MinMaxScaler"},
 ]
 CLASSIFIERS = {

@@ -2,9 +2,11 @@
 
 import copy
 import inspect
+import json
 import math
 import pkgutil
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -64,12 +66,12 @@ def candidates(entry: Any, settings: Mapping[str, Any]) -> Iterator[Candidate]:
     table = {_key(key): value for key, value in entry.items()} if is_table else {"model": entry}
     model = table.pop("model", "streammahal")
     short = model if isinstance(model, str) else getattr(model, "__name__", None) or str(model)
-    name = str(table.pop("name", short.rpartition(".")[2]))
+    name = str(table.pop("name", "") or short.rpartition(".")[2])
     grid = {key: value if isinstance(value, list) else [value] for key, value in table.items()}
     if not 0 < math.prod(map(len, grid.values())) <= MAX_GRID:
         raise SettingsError(f"Detector {name!r}: a grid must have from 1 to {MAX_GRID:,} points.")
     for values in product(*grid.values()):
-        point = dict(zip(grid, values, strict=True))
+        point = {key: _as_meant(key, value) for key, value in zip(grid, values, strict=True)}
         varied = [f"{key}={value}" for key, value in point.items() if len(grid[key]) > 1]
         try:
             candidate = _candidate(" ".join([name, *varied]), model, point, settings)
@@ -125,3 +127,12 @@ def _parameters(model: type) -> set[str]:
 
 def _key(key: str) -> str:
     return key.strip().lower().replace("-", "_")
+
+
+def _as_meant(key: str, value: Any) -> Any:
+    """Numbers and switches may be in quotes, and so may "null", which TOML lacks."""
+    if not isinstance(value, str):
+        return value
+    with suppress(ValueError):
+        return json.loads(value.lower())
+    return value.strip().lower() if key == "metric" else value

@@ -28,8 +28,8 @@ _SHOWN = {
     "false_alarm_rate": ("False alarms", ".2%"),
     "f1": ("F1", ".3f"),
     "best_f1": ("Best F1", ".3f"),
-    "events": ("Events", ","),
-    "events_caught": ("Caught", ","),
+    "events": ("Events", ",.9g"),
+    "events_caught": ("Caught", ",.9g"),
     "delay": ("Delay", ",.1f"),
     "rows_per_second": ("Rows/s", ",.0f"),
 }
@@ -38,8 +38,8 @@ _LEGEND = (
     "Each row is scored, then learned. ROC AUC, average precision and best F1 (at the best cut, in "
     "hindsight) judge the scores. False alarms (the share of normal rows flagged), F1 (row by row), events "
     "caught and delay (rows to an event's first flag) judge the flags, which river's detectors get from a "
-    "running quantile of their scores. With several seeds, events are totals, the rest are means, and ± is "
-    "the standard deviation. Curves are the first seed's."
+    "running quantile of their scores. With several seeds, figures are means, ± is the standard deviation, "
+    "and curves are the first seed's. Over several streams, events are added up."
 )
 
 
@@ -64,10 +64,9 @@ class Results:
 
     @property
     def summary(self) -> pl.DataFrame:
-        """A row for each stream and detector: means over the seeds, but totals of events."""
+        """A row for each stream and detector: means over the seeds."""
         return self.runs.group_by("stream", "detector", maintain_order=True).agg(
-            pl.col("rows", "anomalies", *_RATES).mean(),
-            pl.col("events", "events_caught").sum(),
+            pl.col("rows", "anomalies", "events", "events_caught", *_RATES).mean(),
             roc_auc_deviation=pl.col("roc_auc").std(),
         )
 
@@ -121,7 +120,7 @@ class Results:
 
     def _sections(self) -> Iterator[tuple[str | None, str, list[list[str]]]]:
         """Each stream with its title and its table's cells, and then the mean of them all."""
-        summary = self.summary
+        summary = self.summary.with_columns(pl.col("events", "events_caught").round(1))
         streams = summary.partition_by("stream", as_dict=True)
         for (stream,), rows in streams.items():
             yield str(stream), str(stream), [_cells(row) for row in rows.iter_rows(named=True)]

@@ -81,6 +81,19 @@ def test_a_ready_made_detector_is_left_as_it_was():
     assert detector.rows == 0
 
 
+def test_settings_as_people_type_them():
+    typed = {
+        "Name": "typed",
+        "alpha": "0.05",
+        "Metric": "Standardized",
+        "halflife": "null",
+        "robust": "False",
+    }
+    plain = {"alpha": 0.05, "metric": "standardized", "halflife": None, "robust": False}
+    runs = untimed(evaluate(SPIKES, [typed, plain])).drop("detector")
+    assert runs.row(0) == runs.row(1)
+
+
 @pytest.mark.parametrize(
     ("detector", "message"),
     [
