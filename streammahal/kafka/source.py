@@ -1,5 +1,6 @@
 """A topic as a source for the consumer loop. One poll is one transaction, and a failure starts over."""
 
+import gc
 import logging
 import threading
 import time
@@ -127,6 +128,7 @@ class KafkaSource:
                 raise StreamMahalError(reason) from error
             self._report(f"{reason} Trying again from the last commit.")
             self.close()
+            gc.collect()  # the library leaves the socket of each failed connection in a reference cycle
             self.stop.wait(min(0.1 * 2 ** min(self._failures, 10), _LONGEST_PAUSE))
             self._failures += 1
 
