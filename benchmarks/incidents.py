@@ -1,8 +1,8 @@
 """How well incidents match the labelled events of public streams.
 
-    python benchmarks/incidents.py DATA [--textbook] [--set resolve_after=60 ...]
+    python -m benchmarks.incidents DATA [--textbook] [--set resolve_after=60 ...]
 
-DATA has a folder a suite, of SKAB's CSV files or of .npz files with X, y and start. An event is a run of
+DATA is as benchmarks/labelled.py describes. An event is a run of
 rows labelled anomalous. An incident lasts from the row that opens it to its last flag.
 
     false    incidents whose flags span no anomalous row, per 10,000 normal rows
@@ -14,28 +14,17 @@ rows labelled anomalous. An incident lasts from the row that opens it to its las
 import argparse
 import json
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.labelled import streams, suites
 from streammahal import Detector
 from streammahal.alerts.settings import IncidentSettings
 from streammahal.records.batch import Batch
 from streammahal.stream.pipeline import Pipeline
 
-SKAB_START = 400
 GAUSSIAN_ROWS = 5_000_000
-
-
-def streams(suite: Path) -> Iterator[tuple[np.ndarray, np.ndarray, int]]:
-    """Values, labels, and the first row that counts."""
-    for path in sorted(suite.glob("*.npz")):
-        stream = np.load(path)
-        yield stream["X"].astype(float), stream["y"] == 1, int(stream["start"])
-    for path in sorted(suite.glob("*.csv")):
-        table = np.loadtxt(path, delimiter=";", skiprows=1, usecols=range(1, 10))
-        yield table[:, :8].copy(), table[:, 8] == 1, SKAB_START
 
 
 def batch(values: np.ndarray) -> Batch:
@@ -82,9 +71,9 @@ def main() -> None:
         "| Suite | False incidents per 10,000 rows | Events caught | Median delay, rows | Incidents a catch |"
     )
     print("|---|---|---|---|---|")
-    for suite in sorted(path for path in args.data.iterdir() if path.is_dir()):
+    for suite in suites(args.data):
         total, delays = Counter[str](), []
-        for values, anomalous, start in streams(suite):
+        for values, anomalous, start, _ in streams(suite):
             counts, more = judge(spans(new_pipeline(), values), anomalous, start)
             total, delays = total + counts, delays + more
         print(

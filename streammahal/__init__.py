@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from streammahal.estimators.keyed import KeyedDetector
     from streammahal.estimators.verdicts import Cause, Verdict, Verdicts
     from streammahal.estimators.whitener import Whitener
+    from streammahal.experiments.evaluation import evaluate
+    from streammahal.experiments.streams import Stream
     from streammahal.web.patterns import plot_distance_patterns
 
 # Loaded on first use, so that `streammahal --help` does not wait for numba.
@@ -22,11 +24,13 @@ _HOMES = {
     "ModelFileError": "errors",
     "NearestCentreClassifier": "estimators.classifier",
     "SettingsError": "errors",
+    "Stream": "experiments.streams",
     "StreamMahalError": "errors",
     "Verdict": "estimators.verdicts",
     "Verdicts": "estimators.verdicts",
     "Whitener": "estimators.whitener",
     "distance": "estimators.distance",
+    "evaluate": "experiments.evaluation",
     "plot_distance_patterns": "web.patterns",
 }
 
@@ -38,11 +42,13 @@ __all__ = [
     "ModelFileError",
     "NearestCentreClassifier",
     "SettingsError",
+    "Stream",
     "StreamMahalError",
     "Verdict",
     "Verdicts",
     "Whitener",
     "distance",
+    "evaluate",
     "plot_distance_patterns",
 ]
 

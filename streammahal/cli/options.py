@@ -14,6 +14,7 @@ from msgspec import inspect as types
 
 from streammahal.alerts.settings import IncidentSettings, NotifySettings
 from streammahal.errors import SettingsError, did_you_mean
+from streammahal.experiments.settings import ExperimentSettings
 from streammahal.kafka.settings import ClusterSettings, ConsumeSettings, GroupSettings, ProduceSettings
 from streammahal.records.settings import FileSettings, RecordSettings
 from streammahal.settings import Settings
@@ -34,6 +35,7 @@ GROUPS: tuple[type[Settings], ...] = (
     GroupSettings,
     ConsumeSettings,
     ProduceSettings,
+    ExperimentSettings,
 )
 
 Group = TypeVar("Group", bound=Settings)

@@ -10,7 +10,7 @@ from streammahal.core.state import Model, Rules, Work
 RATE = 0.07
 INDEPENDENT_VARIANCE = RATE / (2.0 - RATE)
 """Of the moving average of independent rows."""
-VARIANCE_RATE = 0.0003
+VARIANCE_RATE = 0.0001
 CALM = 0.65
 """Averages beyond this share of their limit are kept out of its variance, or a shift would hide itself."""
 HOLD_AFTER, HOLD = 10, 0.4

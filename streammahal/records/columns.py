@@ -16,6 +16,7 @@ from streammahal.records.text import listed, printable
 log = logging.getLogger(__name__)
 
 MAX_FEATURES = 2048
+MAX_LATE_ITEMS = 64
 MAX_NAMES = 10_000
 MAX_MAGNITUDE = 1e100
 TEXT_AFTER = 20  # a column is text for good once its texts outnumber its numbers by this many
@@ -209,6 +210,13 @@ class Columns:
                 added[name] = self._measurement(name, fields[name])
         if len(self.features) + len(added) > MAX_FEATURES:
             raise BadRecord(f"more than {MAX_FEATURES:,} numeric columns; choose some with --features")
+        # One stray spectrum would widen every model for good.
+        items = [name for name in added if "." in name and name.rpartition(".")[2].isdigit()]
+        if self.features and len(items) > MAX_LATE_ITEMS and items[0] not in self._left_out:
+            array = items[0].rpartition(".")[0]
+            raise BadRecord(
+                f"{array[:100]}: a new array of {len(items):,} numbers; see --exclude or --features"
+            )
         _require_a_number([*values.values(), *added.values()])
 
         for name, number in added.items():

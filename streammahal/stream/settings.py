@@ -15,10 +15,15 @@ class ModelSettings(Settings, frozen=True):
         | None
     ) = None
     textbook: Annotated[bool, about("No forgetting, no robustness, plain chi-square.")] | None = None
-    halflife: Annotated[float, about("Rows after which a row has half its weight.", gt=0)] | None = None
-    warmup: Annotated[int, about("Rows to learn before the first verdict.", ge=0)] | None = None
+    halflife: Annotated[float, about("Rows after which a row has half its weight. [50000]", ge=1)] | None = (
+        None
+    )
+    warmup: (
+        Annotated[int, about("Rows to learn before the first verdict. [50, more if wide]", ge=0)] | None
+    ) = None
     relearn_after: (
-        Annotated[int, about("Flagged rows after which a lasting change is the new normal.", ge=1)] | None
+        Annotated[int, about("Flagged rows after which a lasting change is the new normal. [500]", ge=1)]
+        | None
     ) = None
     freeze_after: Annotated[int, about("Stop learning after this many rows a model.", ge=0)] | None = None
     resolution: (
@@ -32,6 +37,12 @@ class ModelSettings(Settings, frozen=True):
         ]
         | None
     ) = None
+    drift: Annotated[float, about("Extra standard deviations for wandering features. [0]", ge=0)] | None = (
+        None
+    )
+    robust: Annotated[bool, about("Keep strange rows out of the model. [on]")] | None = None
+    calibrate: Annotated[bool, about("Fit the threshold to the stream's tail. [on]")] | None = None
+    smooth: Annotated[bool, about("Flag small lasting shifts too. [on]")] | None = None
     max_keys: Annotated[int, about("Most models to keep. [100000]", ge=1)] | None = None
 
 

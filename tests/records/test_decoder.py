@@ -120,3 +120,10 @@ def test_endless_new_names_take_bounded_memory():
     batch = decode([{"a": 1, f"note {row}": "text"} for row in range(12_000)], decoder)
     assert len(batch) == 12_000
     assert len(decoder.memory) <= 10_000
+
+
+def test_a_stray_long_array_does_not_widen_the_stream():
+    batch = decode([{"a": 1}, {"a": 2, "spectrum": list(range(1500))}, {"a": 3}])
+    assert batch.features == ("a",)
+    assert [reject.reason[:21] for reject in batch.rejects] == ["spectrum: a new array"]
+    assert len(decode([{"spectrum": list(range(1500))}]).features) == 1500
