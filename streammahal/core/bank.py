@@ -83,7 +83,7 @@ class Bank:
         self.run(np.empty((len(slots), 0)), np.full(self.size, -1), slots, REBUILD)
 
     def _set_up(self) -> None:
-        """One array for the kernel: where the parts start, then the rules, the scratch space and the table."""
+        """One array for the kernel: where the parts start, the rules, the scratch space and the table."""
         table = quantile_table(self.alpha, self.width)
         work_start = 8 + Rules.dtype(self.width).itemsize // 8
         table_start = work_start + Work.dtype(self.width).itemsize // 8
@@ -99,6 +99,6 @@ def check_room(count: int, size: int) -> None:
     needed = count * Model.dtype(padded(size)).itemsize
     if needed > MAX_BYTES:
         raise InputError(
-            f"{count - 1:,} models of {size:,} features need {math.ceil(needed / 2**30)} GiB, over the limit of "
-            f"{MAX_BYTES // 2**30} GiB. Lower max_keys, or choose fewer features."
+            f"{count - 1:,} models of {size:,} features need {math.ceil(needed / 2**30)} GiB, "
+            f"over the limit of {MAX_BYTES // 2**30} GiB. Lower max_keys, or choose fewer features."
         )

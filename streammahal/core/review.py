@@ -7,10 +7,11 @@ from streammahal.core.jit import routine, step
 from streammahal.core.shift import INDEPENDENT_VARIANCE
 from streammahal.core.state import ACTIVE, Model, Rules, Work
 from streammahal.core.tail import heaviness
-from streammahal.core.threshold import ALPHA, GUARD, MEDIAN, set_limits
+from streammahal.core.threshold import ALPHA, GUARD, MEDIAN, SHOULDER, set_limits
 
 # Dependent rows tell less than their number. These allowances are logs of factors, times the model's age.
 YOUNG_THRESHOLD, YOUNG_MARGIN = 60.0, 100.0
+TRIM_FROM, TRIM_FOR = 0.15, 10.0
 JUMP_SQ = 30.0
 """A feature this far from its moving average, in variances, keeps its row from being learned."""
 BURSTY_FROM = 0.15
@@ -41,6 +42,7 @@ def review(model: Model, rules: Rules, work: Work, table: Vector) -> None:
         model.alpha_inflation = math.exp(log_inflation * max(reach, 0.0))
     model.level_of_threshold = math.sqrt(math.sqrt(model.alpha_inflation))
 
+    _set_trimming(model, rules, work)
     burstiness = min(max(model.heaviness - BURSTY_FROM - 100.0 / age(model), 0.0), 3.0)
     model.burst_room = guard * math.expm1(16.0 * burstiness) * model.waves * rules.learn_bursts
 
@@ -49,6 +51,22 @@ def review(model: Model, rules: Rules, work: Work, table: Vector) -> None:
     doubt = 1.1 * (1.0 + 200.0 / age(model)) * math.exp(0.6 * log_inflation)
     model.shift_guard, model.shift_threshold = doubt * (table[GUARD] + share), doubt * (table[ALPHA] + share)
     model.shift_doubt = 1200.0 / age(model)
+
+
+@step
+def _set_trimming(model: Model, rules: Rules, work: Work) -> None:
+    """Outliers that got through the warm-up hide their like, which then lie just inside the limit.
+
+    So a young model learns only its inner rows, which dilutes them. The gain makes up for the Gaussian
+    variance that goes with the outer rows.
+    """
+    model.trim_at, model.trim_gain = TRIM_FROM + model.judged / (TRIM_FOR * model.warm_at), 1.0
+    if model.trim_at >= 1 or model.dependence > 0.5 or model.heaviness > 0.3 or not rules.trim_when_young:
+        model.trim_at = 0.0
+        return
+    cut = work.limits[SHOULDER] + model.trim_at * (work.limits[GUARD] - work.limits[SHOULDER])
+    left_out, dof = 0.12 * 0.01**model.trim_at, max(model.rank, 1.0)
+    model.trim_gain = math.sqrt(1.0 + left_out * (cut + 2.0 + 0.5 * math.sqrt(dof - 1.0) - dof) / dof)
 
 
 @step

@@ -8,7 +8,7 @@ from streammahal.core.new_normal import SHORT_RUN, forget_faster, note_strange_r
 from streammahal.core.shift import CALM, keep_averages
 from streammahal.core.state import Model, Rules, Work
 from streammahal.core.tail import observe
-from streammahal.core.threshold import GUARD
+from streammahal.core.threshold import GUARD, SHOULDER
 
 # Shares of strange rows at which they count as part of the stream.
 TOO_MANY_LONE, TOO_MANY_IN_TAIL, TOO_MANY_IN_BURSTS = 0.12, 0.05, 0.06
@@ -44,8 +44,10 @@ def weigh(model: Model, rules: Rules, work: Work) -> float:
         model.strange = max(model.strange - 2.0, 0.0)
     # A little beyond the limit, so that cutting off the tail does not shrink the covariance.
     limit_sq = work.guard_sq * model.margin * (1.0 + 5.0 / work.limits[GUARD])
+    if model.trim_at and not chronic:
+        limit_sq = work.limits[SHOULDER] + model.trim_at * (work.limits[GUARD] - work.limits[SHOULDER])
     if work.distance_sq <= limit_sq and not work.gross and work.shift <= 1:
-        return 1.0
+        return model.trim_gain
     room = min(math.inf if chronic else model.burst_room, MOST_LEVERAGE * sample_size(model))
     return min(math.sqrt(room / work.distance_sq), 1.0) if room else 0.0
 

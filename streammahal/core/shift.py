@@ -14,12 +14,12 @@ VARIANCE_RATE = 0.0001
 CALM = 0.65
 """Averages beyond this share of their limit are kept out of its variance, or a shift would hide itself."""
 HOLD_AFTER, HOLD = 10, 0.4
-"""A shift that has lasted this many rows is held down to this share of its limit, so that it does not flicker."""
+"""After this many rows a shift holds down to this share of its limit, so that it does not flicker."""
 
 
 @step
 def drift_sq(rules: Rules, average_variance: Lanes) -> Lanes:
-    """The variance allowed for drift, as a multiple of a feature's own: none for noise, all for a wanderer."""
+    """The variance allowed for drift, over a feature's own: none for noise, all for a wanderer."""
     allowed = rules.drift * average_variance * average_variance
     return allowed * allowed
 

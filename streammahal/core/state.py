@@ -51,6 +51,9 @@ class Model(Block):
     """1 if successive distances depend on each other."""
     margin: float
     """Rows within this multiple of the guard limit are learned."""
+    trim_at: float
+    trim_gain: float
+    """A young model learns rows up to this share of the way from shoulder to guard, scaled by this."""
     burst_room: float
     """Rows beyond it are learned as if at this squared distance."""
     shift_guard: float
@@ -147,6 +150,7 @@ class Rules(Block):
     """1 if any of robust, calibrate and smooth is."""
     # Each is 1 in normal use; benchmarks/quality.py turns them off to show what they are worth.
     fit_tail: float
+    trim_when_young: float
     allow_for_youth: float
     allow_for_staleness: float
     learn_bursts: float

@@ -16,7 +16,7 @@ def mean(models: Arrays) -> Floats:
 
 
 def covariance(models: Arrays, prior: Floats | float = 0.0) -> Floats:
-    imagined = models["prior_rows"][:, None, None] * np.eye(models["mean"].shape[1]) * prior
+    imagined: Floats = models["prior_rows"][:, None, None] * np.eye(models["mean"].shape[1]) * prior
     with np.errstate(all="ignore"):
         return (models["scatter"] + imagined) / _outer(_spread(models))
 
@@ -87,5 +87,5 @@ def _spread(models: Arrays) -> Floats:
         )
 
 
-def _outer(vectors: Floats) -> Any:
+def _outer(vectors: Floats) -> Floats:
     return vectors[:, :, None] * vectors[:, None, :]

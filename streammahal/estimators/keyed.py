@@ -200,5 +200,5 @@ class KeyedDetector(saving.Saveable):
                 )
         if evicted and evicted == self.evictions:
             log.warning(
-                "More than max_keys = %s keys: models of one-off and idle keys are dropped.", self.max_keys
+                "More than max_keys = %s keys: one-off and idle keys lose their models.", self.max_keys
             )

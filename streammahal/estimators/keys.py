@@ -47,13 +47,13 @@ class Roster:
     def look_up(self, keys: list[Hashable]) -> tuple[Ints, int]:
         """Each key's slot, or -1, and how many keys there will be once all are admitted."""
         known = np.fromiter(map(self.slot.get, keys, repeat(-1)), np.int64, len(keys))
-        return known, min(len(self.keys) + np.count_nonzero(known < 0), self.max_keys)
+        return known, min(len(self.keys) + int(np.count_nonzero(known < 0)), self.max_keys)
 
     def admit(
         self, codes: Ints, keys: list[Hashable], known: Ints
     ) -> tuple[Ints, list[tuple[int, Hashable]]]:
         """The kernel's model number for each row, and the (row, key) of each eviction."""
-        newcomers = np.count_nonzero(known < 0)
+        newcomers = int(np.count_nonzero(known < 0))
         needed = min(len(self.keys) + newcomers, self.max_keys) + roster.HEADS
         if needed > len(self.links):
             self.links = np.pad(self.links, ((0, 2 * needed - len(self.links)), (0, 0)))
@@ -62,9 +62,7 @@ class Roster:
         evicted: list[tuple[int, Hashable]] = []
         if newcomers:
             rows = np.flatnonzero(models < 0)
-            for row, slot, code in zip(
-                rows.tolist(), (~models[rows] - 1).tolist(), codes[rows].tolist(), strict=True
-            ):
+            for row, slot, code in np.c_[rows, ~models[rows] - 1, codes[rows]].tolist():
                 if slot < len(self.keys):
                     evicted.append((row, self.keys[slot]))
                     del self.slot[self.keys[slot]]

@@ -39,6 +39,8 @@ class Models:
         self.bank = Bank(settings.get("alpha", 0.001), count, len(lanes))
         # The kernel runs without the interpreter's lock, on scratch space that calls share.
         self.lock = threading.RLock()
+        self._last_names: Names | None = None
+        self._last_columns: Ints = NO_SLOTS
         self._lay_out()
 
     def columns(self, values: Floats, names: Names | None, *, learn: bool) -> Ints:
@@ -66,7 +68,7 @@ class Models:
         """Put a record where `run_one` reads it."""
         try:
             if len(x) == self._size and type(x) is dict:
-                return self._pack(self.row, 0, *self._values(x))
+                return self._pack(self._row_bytes, 0, *self._values(x))
         except (KeyError, TypeError, struct.error):
             pass
         if not hasattr(x, "items"):
@@ -81,7 +83,7 @@ class Models:
     def run_one(self, action: int, slots: Ints = NO_SLOTS) -> None:
         bank = self.bank
         compiled_run()(
-            bank.models, bank.setup, self.row, self.in_order, slots, self._verdict, self._causes, action
+            bank.models, bank.setup, self.row, self._in_order, slots, self._verdict, self._causes, action
         )
 
     def score(self) -> float:
@@ -148,10 +150,8 @@ class Models:
         )
 
     def _extend(self, features: Names, lanes: Names) -> None:
-        features, lanes = (
-            tuple(dict.fromkeys(self.features + features)),
-            tuple(dict.fromkeys(self.lanes + lanes)),
-        )
+        features = tuple(dict.fromkeys(self.features + features))
+        lanes = tuple(dict.fromkeys(self.lanes + lanes))
         check_room(1, len(features))
         if not self.features:
             self._point_out_unknown_names(features)
@@ -172,14 +172,11 @@ class Models:
         size = len(self.lanes)
         self.bank.set_rules(kernel_rules(self.settings, self.lanes))
         self._known = frozenset(self.lanes)
-        self._last_names: Names | None = None
-        self._last_columns = self.in_order = np.arange(size)
+        self._last_names = None
         # One record's way in and out, made once.
         self.row, self._verdict = np.zeros((1, size)), np.zeros(1, VERDICT)
-        self._verdict_bytes, self._causes = (
-            self._verdict.view(np.uint8).data,
-            np.zeros((1, 4, self.bank.width)),
-        )
+        self._row_bytes, self._verdict_bytes = self.row.data, self._verdict.view(np.uint8).data
+        self._in_order, self._causes = np.arange(size), np.zeros((1, 4, self.bank.width))
         self._size, self._pack = size, struct.Struct(f"{size}d").pack_into
         lanes = self.lanes
         self._values = itemgetter(*lanes) if size > 1 else lambda x: [x[name] for name in lanes]

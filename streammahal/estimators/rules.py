@@ -14,6 +14,7 @@ METRICS = {"mahalanobis": MAHALANOBIS, "standardized": STANDARDIZED, "euclidean"
 DIRECTIONS = {"up": 1.0, "down": -1.0}
 MECHANISMS = {
     "fit_tail": True,
+    "trim_when_young": True,
     "allow_for_youth": True,
     "allow_for_staleness": True,
     "learn_bursts": True,

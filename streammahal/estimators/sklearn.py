@@ -39,11 +39,12 @@ class MahalanobisOutliers(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         self.calibrate = calibrate
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        vars(self).pop("detector_", None)
-        return self.partial_fit(X)
+        return self._learn(X, first=True)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        first = not hasattr(self, "detector_")
+        return self._learn(X, first=not hasattr(self, "detector_"))
+
+    def _learn(self, X: Any, *, first: bool) -> Self:
         values = validate_data(self, X, dtype=float, ensure_all_finite="allow-nan", reset=first)
         if first:
             settings = self.get_params() | {"smooth": False, "warmup": 0}

@@ -18,7 +18,7 @@ def as_table(X: Any, features: Sequence[Name] | None = None) -> tuple[Floats, Na
     """The values, NaN where missing, and the columns' names if they have any."""
     names = None
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(float).filled(np.nan)
+        X = np.ma.filled(X.astype(float), np.nan)
     elif isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
         names = tuple(dict.fromkeys(name for record in X for name in record))
         X = [[as_number(name, record.get(name)) for name in names] for record in X]

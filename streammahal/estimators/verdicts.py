@@ -80,7 +80,7 @@ class Verdicts:
     def __repr__(self) -> str:
         return f"<Verdicts on {len(self):,} rows, {len(self.flagged):,} flagged>"
 
-    def _column(self, name: str) -> Any:
+    def _column(self, name: str) -> NDArray[Any]:
         return np.ascontiguousarray(self._records[name])
 
     @cached_property

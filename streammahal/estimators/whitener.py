@@ -72,7 +72,7 @@ class Whitener(base.Transformer):
         with models.lock:
             columns = models.columns(values, names, learn=False)
             given = columns >= 0
-            gappy = np.ones(len(values), bool)
+            gappy: Any = np.ones(len(values), bool)
             if given.all():
                 mean = summary.mean(models.bank.arrays())[0]
                 with np.errstate(all="ignore"):
