@@ -48,17 +48,16 @@ def print_startup() -> None:
         )
         print(f"| `--help` | {seconds('--help'):.2f} s | 0.3 s |")
         print(f"| `detect` on 1,000 rows | {seconds('detect', small):.2f} s | 2 s |")
-        print(
-            f"| The same, compiling first | {seconds('detect', small, repeats=1, NUMBA_CACHE_DIR=folder):.0f} s | 20 s |"
-        )
+        first = seconds("detect", small, repeats=1, NUMBA_CACHE_DIR=folder)
+        print(f"| The same, compiling first | {first:.0f} s | 20 s |")
     X, keys = np.zeros((100_000, 8)), [f"pump-{key}" for key in range(100_000)]
     KeyedDetector().process(X[:100], keys[:100])
     tracemalloc.start()
     fleet = KeyedDetector()
     fleet.process(X, keys)
-    print(
-        f"| Memory a key, 8 features | {tracemalloc.get_traced_memory()[0] / len(fleet):,.0f} bytes | 4,096 bytes |"
-    )
+    size = tracemalloc.get_traced_memory()[0] / len(fleet)
+    tracemalloc.stop()
+    print(f"| Memory a key, 8 features | {size:,.0f} bytes | 4,096 bytes |")
 
 
 def _short(rate: float) -> str:

@@ -66,6 +66,8 @@ class Bank:
 
     def run(self, rows: Floats, columns: Ints, slots: Ints, action: int) -> tuple[NDArray[np.void], Floats]:
         """The verdict of each row, and the causes of those that are flagged."""
+        if not rows.shape[1]:  # the kernel reads a row's first cell for each feature that it lacks
+            rows = np.zeros((len(rows), 1))
         run, verdicts = compiled_run(), np.empty(len(rows), VERDICT)
         causes = np.empty((len(rows) // 64 + 4, 4, self.width))
         done, explained = run(self.models, self.setup, rows, columns, slots, verdicts, causes, action)

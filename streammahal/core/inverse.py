@@ -5,7 +5,7 @@ import math
 from streammahal.core.blocks import Vector
 from streammahal.core.jit import routine, step
 from streammahal.core.lanes import ahead
-from streammahal.core.linear import add_multiple, add_outer, clear, copy_multiple
+from streammahal.core.linear import add_multiple, add_outer, clear, copy_column, copy_multiple
 from streammahal.core.state import ACTIVE, Model, Work
 
 COLLINEAR = 1e-9
@@ -13,9 +13,12 @@ COLLINEAR = 1e-9
 
 
 @step
-def sherman_morrison(model: Model, solved: Vector, leverage: float) -> None:
-    """(A + vv')^-1 = A^-1 - uu' / (1 + v'u), with u = A^-1 v (`solved`) and v'u the `leverage`."""
-    add_outer(model.inverse, -1.0 / (1.0 + leverage), solved, model.width)
+def sherman_morrison(model: Model, solved: Vector, multiple_sq: float, leverage: float) -> None:
+    """(A + vv')^-1 = A^-1 - uu' / (1 + v'u).
+
+    Here u = A^-1 v is a multiple of `solved`, and v'u is the `leverage`.
+    """
+    add_outer(model.inverse, -multiple_sq / (1.0 + leverage), solved, model.width)
 
 
 @routine
@@ -32,7 +35,7 @@ def invert(model: Model, work: Work) -> None:
     for k in range(model.size):
         if model.role[k] != ACTIVE:
             continue
-        copy_multiple(column, 1.0, ahead(matrix, k * width), width)
+        copy_column(column, matrix, k, width)
         pivot = max(column[k], floor[k])
         model.rank += pivot > floor[k]
         model.deficiency += pivot == floor[k]
@@ -54,7 +57,7 @@ def eliminate(model: Model, work: Work, feature: int) -> bool:
     """
     width, turn = model.width, int(work.eliminated)
     column = ahead(work.factor, turn * width)
-    copy_multiple(column, 1.0, ahead(model.inverse, feature * width), width)
+    copy_column(column, model.inverse, feature, width)
     whole = column[feature]
     for k in range(turn):
         add_multiple(column, -work.factor[k * width + feature], ahead(work.factor, k * width), width)

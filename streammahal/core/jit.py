@@ -1,4 +1,4 @@
-"""How functions are compiled and cached."""
+"""How functions are compiled and cached. All use of numba's private names is here."""
 
 import hashlib
 import inspect
@@ -8,17 +8,46 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fast-math: NaN marks a missing value, and results must not depend on how a loop was unrolled.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INNER = {"_nrt": False, "no_cpython_wrapper": True}
+
+
+class _Unbuilt(JITCodeLibrary):  # type: ignore[misc]
+    """A step's code, only ever linked into a kernel. Building each on its own would treble the compile time."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+    @property
+    def codegen(self) -> Any:
+        return SimpleNamespace(set_env=lambda *_: None)
+
+
+class _StepCompiler(Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _Unbuilt(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
+_INNER = {"_nrt": False, "no_cpython_wrapper": True, "pipeline_class": _StepCompiler}
 
 
 @cache

@@ -8,9 +8,10 @@ from numba import from_dtype, types
 from streammahal.arrays import Floats, Ints
 from streammahal.core.blocks import Vector
 from streammahal.core.geometry import log_determinant, whiten
-from streammahal.core.jit import step, unchecked
+from streammahal.core.jit import routine, step, unchecked
 from streammahal.core.judge import judge
-from streammahal.core.lanes import LANES, ahead, any_of, load, prefetch, repeat, start
+from streammahal.core.lanes import LANES, ahead, any_of, gather, integers, load, prefetch, repeat, start, store
+from streammahal.core.linear import copy_multiple
 from streammahal.core.measure import explain, measure
 from streammahal.core.moments import learn, rebuild
 from streammahal.core.new_normal import accept_if_lasting, settle_mean
@@ -23,7 +24,9 @@ from streammahal.core.warmup import guard_cold_features, screen_first_values
 SCORE, LEARN, EXPLAIN, COMPARE, WHITEN, REBUILD = range(6)
 """What to do with each row besides judging it. COMPARE puts the log-determinant where the score goes,
 and WHITEN puts the whitened row where the causes go."""
-AHEAD = 4
+AHEAD, CACHED_MODELS = 4, 64
+BUSY_FLOATS = Model.dtype(LANES).fields["strange_mean"][1] // 8  # type: ignore[index]
+"""The part of a narrow model that every row touches; the processor follows a wide one by itself."""
 
 
 @step
@@ -58,8 +61,68 @@ def _absorb(model: Model, rules: Rules, work: Work, table: Vector, verdict: Any)
         screen_first_values(model, rules, work)
     if model.strange:
         verdict.is_new_normal = accept_if_lasting(model, rules)
-    if model.rows >= model.review_at and model.warm and rules.adaptive != 0:
+    if model.rows >= model.review_at and model.warm:
         review(model, rules, work, table)
+
+
+@step
+def _run_rows(
+    models: Floats,
+    setup: Floats,
+    rows: Floats,
+    columns: Ints,
+    slots: Ints,
+    verdicts: Any,
+    causes: Floats,
+    action: int,
+    width: int,
+) -> tuple[int, int]:
+    size, length, explained = len(columns), models.shape[1], 0
+    rules = rules_at(ahead(start(setup), 8), width, size)
+    work = work_at(ahead(start(setup), int(setup[0])), width, size)
+    table, offsets = ahead(start(setup), int(setup[1])), integers(work.places)
+    for j in range(width):
+        is_given = j < size and columns[j] >= 0
+        offsets[j], work.lacking[j] = (columns[j] * rows.strides[1], 0.0) if is_given else (0, math.nan)
+    for i in range(len(rows)):
+        model = model_at(_fetch(models, slots, i, length) if len(slots) else start(models), width, size)
+        if action == REBUILD:
+            rebuild(model, rules, work)
+            if model.warm:
+                review(model, rules, work, table)
+            continue
+        row = ahead(start(rows), i * (rows.strides[0] >> 3))
+        for j in range(0, width, LANES):
+            store(work.row, j, gather(row, ahead(offsets, j)) + load(work.lacking, j))
+        measure(model, rules, work)
+        verdict = verdicts[i]
+        shifted = judge(model, rules, work, table, verdict)
+        if action == COMPARE:
+            verdict.score_sq = log_determinant(model, rules, work)
+        elif action == WHITEN:
+            whiten(model, work, ahead(start(causes), explained * 4 * width))
+            explained += 1
+        elif verdict.is_outlier or action == EXPLAIN:
+            explain(model, rules, work, ahead(start(causes), explained * 4 * width), shifted)
+            explained += 1
+        if action == LEARN and _has_values(work):
+            _absorb(model, rules, work, table, verdict)
+        if explained == len(causes):
+            return i + 1, explained
+    return len(rows), explained
+
+
+@routine
+def _fetch(models: Floats, slots: Ints, i: int, length: int) -> Vector:
+    """Row i's model, made new if need be. A later row's is sent for, as it is seldom in the cache."""
+    if i + AHEAD < len(slots) and len(models) > CACHED_MODELS:
+        later = max(slots[i + AHEAD], ~slots[i + AHEAD]) * length
+        for j in range(0, BUSY_FLOATS, LANES):
+            prefetch(ahead(start(models), later + j))
+    model: Vector = ahead(start(models), max(slots[i], ~slots[i]) * length)
+    if slots[i] < 0:
+        copy_multiple(model, 1.0, start(models), length)
+    return model
 
 
 def _run(
@@ -77,46 +140,11 @@ def _run(
     A negative slot ~s first makes model s a copy of model 0. With no slots, every row goes to model 0.
     `columns` gives each feature's column in `rows`, or -1. Returns the rows done and the causes written.
     """
-    size, width = len(columns), causes.shape[2]
-    rules = rules_at(ahead(start(setup), 8), width, size)
-    work = work_at(ahead(start(setup), int(setup[0])), width, size)
-    table = ahead(start(setup), int(setup[1]))
-    length, explained = models.shape[1], 0
-    for j in range(size, width):
-        work.row[j] = math.nan
-    for i in range(len(rows)):
-        slot = slots[i] if len(slots) else 0
-        if i + AHEAD < len(slots):
-            for j in range(0, min(length, 512), LANES):
-                prefetch(ahead(start(models), slots[i + AHEAD] * length + j))
-        if slot < 0:
-            slot = ~slot
-            for j in range(length):
-                models[slot, j] = models[0, j]
-        model = model_at(ahead(start(models), slot * length), width, size)
-        if action == REBUILD:
-            rebuild(model, rules, work)
-            if model.warm:
-                review(model, rules, work, table)
-            continue
-        for j in range(size):
-            work.row[j] = rows[i, columns[j]] if columns[j] >= 0 else math.nan
-        measure(model, rules, work)
-        verdict = verdicts[i]
-        shifted = judge(model, rules, work, table, verdict)
-        if action == COMPARE:
-            verdict.score = log_determinant(model, rules, work)
-        elif action == WHITEN:
-            whiten(model, work, ahead(start(causes), explained * 4 * width))
-            explained += 1
-        elif verdict.is_outlier or action == EXPLAIN:
-            explain(model, rules, work, ahead(start(causes), explained * 4 * width), shifted)
-            explained += 1
-        if action == LEARN and _has_values(work):
-            _absorb(model, rules, work, table, verdict)
-        if explained == len(causes):
-            return i + 1, explained
-    return len(rows), explained
+    width = causes.shape[2]
+    # The same code twice over: with the width known, its loops disappear.
+    if width == LANES:
+        return _run_rows(models, setup, rows, columns, slots, verdicts, causes, action, LANES)
+    return _run_rows(models, setup, rows, columns, slots, verdicts, causes, action, width)
 
 
 _MATRIX, _INDICES = types.float64[:, ::1], types.int64[::1]

@@ -6,7 +6,7 @@ Arithmetic mixes lanes and numbers; a comparison gives 1.0 or 0.0 in each lane.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
@@ -18,6 +18,7 @@ LANES = 8
 Lanes = Any
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_INDEX = ir.IntType(64)
 _ZERO, _ONE = ir.Constant(_VECTOR, [0.0] * LANES), ir.Constant(_VECTOR, [1.0] * LANES)
 
 
@@ -29,8 +30,12 @@ _lanes = _LanesType("Lanes")
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
+def _order(lanes: Iterable[int]) -> Any:
+    return ir.Constant(ir.VectorType(ir.IntType(32), LANES), list(lanes))
+
+
 def _shuffled(builder: Any, vector: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(ir.IntType(32), LANES), order))
+    return builder.shuffle_vector(vector, vector, _order(order))
 
 
 def _on_lanes(emit: Callable[..., Any]) -> Callable[..., Any]:
@@ -87,11 +92,13 @@ def _address(builder: Any, pointer: Any, index: Any) -> Any:
     return builder.bitcast(builder.gep(pointer, [index]), _VECTOR.as_pointer())
 
 
+def _load(builder: Any, pointer: Any, index: Any) -> Any:
+    return builder.load(_address(builder, pointer, index), align=8)
+
+
 @_function
 def load(_: Any, pointer: Any, index: Any) -> Any:
-    return _lanes(pointer, types.intp), lambda _c, builder, _s, at: builder.load(
-        _address(builder, *at), align=8
-    )
+    return _lanes(pointer, types.intp), lambda _context, builder, _signature, at: _load(builder, *at)
 
 
 @_function
@@ -154,6 +161,50 @@ def largest(_: Any, a: Any) -> Any:
 
 
 @_function
+def row_totals(_: Any, pointer: Any) -> Any:
+    """The total of each of the eight runs of lanes at `pointer`."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        rows = [_load(builder, arguments[0], _INDEX(LANES * row)) for row in range(LANES)]
+        evens, odds = (_order(range(first, 2 * LANES, 2)) for first in (0, 1))
+        while len(rows) > 1:
+            pairs = zip(rows[::2], rows[1::2], strict=True)
+            rows = [
+                builder.fadd(builder.shuffle_vector(a, b, evens), builder.shuffle_vector(a, b, odds))
+                for a, b in pairs
+            ]
+        return rows[0]
+
+    return _lanes(pointer), generate
+
+
+@_function
+def gather(_: Any, pointer: Any, offsets: Any) -> Any:
+    """The floats at eight offsets, in bytes, from `pointer`."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        vector = _ZERO
+        for lane in range(LANES):
+            offset = builder.load(builder.gep(arguments[1], [_INDEX(lane)]))
+            number = builder.load(cgutils.pointer_add(builder, arguments[0], offset))
+            vector = builder.insert_element(vector, number, _INDEX(lane))
+        return vector
+
+    return _lanes(pointer, offsets), generate
+
+
+@_function
+def new_tile(_: Any) -> Any:
+    """Room for eight runs of lanes, which the compiler keeps in registers."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
+        tile = cgutils.alloca_once(builder, ir.ArrayType(_VECTOR, LANES))
+        return builder.bitcast(tile, ir.DoubleType().as_pointer())
+
+    return types.CPointer(types.float64)(), generate
+
+
+@_function
 def any_of(_: Any, a: Any) -> Any:
     def emit(builder: Any, vector: Any) -> Any:
         bits = builder.bitcast(builder.fcmp_unordered("!=", vector, _ZERO), ir.IntType(LANES))
@@ -170,6 +221,13 @@ def start(_: Any, array: Any) -> Any:
         return context.make_array(array)(context, builder, arguments[0]).data
 
     return types.CPointer(array.dtype)(array), generate
+
+
+@_function
+def integers(_: Any, pointer: Any) -> Any:
+    """The same memory, read as integers."""
+    signature = types.CPointer(types.int64)(pointer)
+    return signature, lambda _c, builder, _s, at: builder.bitcast(at[0], _INDEX.as_pointer())
 
 
 @_function

@@ -1,8 +1,12 @@
-"""The vector and matrix loops that the other steps are made of."""
+"""The vector and matrix loops that the other steps are made of.
+
+A symmetric matrix is kept in tiles of eight by eight, of which only those on and below the diagonal are
+read or written.
+"""
 
 from streammahal.core.blocks import Matrix, Vector
 from streammahal.core.jit import step
-from streammahal.core.lanes import LANES, load, multiply_add, repeat, store, total
+from streammahal.core.lanes import LANES, Lanes, ahead, load, multiply_add, new_tile, repeat, row_totals, store, total
 
 
 @step
@@ -35,22 +39,55 @@ def clear(target: Vector, length: int) -> None:
 @step
 def multiply(product: Vector, symmetric: Matrix, vector: Vector, width: int) -> None:
     """product = symmetric @ vector."""
-    for j in range(0, width, LANES):
-        # Four sums, so that each need not wait for the one before.
-        a = b = c = d = repeat(0.0)
-        for i in range(0, width, 4):
-            at = i * width + j
-            a = multiply_add(vector[i], load(symmetric, at), a)
-            b = multiply_add(vector[i + 1], load(symmetric, at + width), b)
-            c = multiply_add(vector[i + 2], load(symmetric, at + 2 * width), c)
-            d = multiply_add(vector[i + 3], load(symmetric, at + 3 * width), d)
-        store(product, j, (a + b) + (c + d))
+    across = new_tile()
+    for i in range(0, width, LANES):
+        tiles, weights = ahead(symmetric, i * width), ahead(vector, i)
+        own = _combine_rows(ahead(tiles, i), weights, width)
+        if i:
+            # A tile below the diagonal also stands for its mirror image above.
+            clear(across, LANES * LANES)
+            for j in range(0, i, LANES):
+                part = load(vector, j)
+                for row in range(LANES):
+                    so_far = load(across, row * LANES)
+                    store(across, row * LANES, multiply_add(load(tiles, row * width + j), part, so_far))
+                store(product, j, load(product, j) + _combine_rows(ahead(tiles, j), weights, width))
+            own += row_totals(across)
+        store(product, i, own)
 
 
 @step
-def add_outer(matrix: Matrix, gain: float, vector: Vector, width: int) -> None:
-    """matrix += gain * vector vector'."""
-    for i in range(width):
-        times = gain * vector[i]
-        for j in range(0, width, LANES):
-            store(matrix, i * width + j, multiply_add(times, load(vector, j), load(matrix, i * width + j)))
+def _combine_rows(tile: Matrix, weights: Vector, width: int) -> Lanes:
+    # Two sums, so that each term need not wait for the one before.
+    even, odd = weights[0] * load(tile, 0), weights[1] * load(tile, width)
+    for row in range(2, LANES, 2):
+        even = multiply_add(weights[row], load(tile, row * width), even)
+        odd = multiply_add(weights[row + 1], load(tile, (row + 1) * width), odd)
+    return even + odd
+
+
+@step
+def add_outer(symmetric: Matrix, gain: float, vector: Vector, width: int) -> None:
+    """symmetric += gain * vector vector'."""
+    weights = new_tile()
+    for i in range(0, width, LANES):
+        for row in range(LANES):
+            store(weights, row * LANES, repeat(vector[i + row]))
+        for j in range(0, i + 1, LANES):
+            part = gain * load(vector, j)
+            for row in range(LANES):
+                at = (i + row) * width + j
+                store(symmetric, at, multiply_add(load(weights, row * LANES), part, load(symmetric, at)))
+
+
+@step
+def entry(symmetric: Matrix, i: int, j: int, width: int) -> float:
+    return symmetric[max(i, j) * width + min(i, j)]
+
+
+@step
+def copy_column(column: Vector, symmetric: Matrix, k: int, width: int) -> None:
+    beyond = k - k % LANES + LANES
+    copy_multiple(column, 1.0, ahead(symmetric, k * width), beyond)
+    for i in range(beyond, width):
+        column[i] = symmetric[i * width + k]

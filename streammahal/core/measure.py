@@ -4,7 +4,7 @@ from streammahal.core.blocks import Vector
 from streammahal.core.inverse import eliminate
 from streammahal.core.jit import routine, step
 from streammahal.core.lanes import LANES, ahead, any_of, load, multiply_add, repeat, store, total, where
-from streammahal.core.linear import multiply
+from streammahal.core.linear import entry, multiply
 from streammahal.core.moments import centre, fill_gaps, noise_sq
 from streammahal.core.state import ACTIVE, EUCLIDEAN, FLAT, MAHALANOBIS, Model, Rules, Work
 from streammahal.core.threshold import fit_quadratic_form
@@ -167,5 +167,5 @@ def _describe_pair(model: Model, rules: Rules, work: Work, shares: Vector, pair:
     pair[5] = pair[6] = 0.0
     if second >= 0 and rules.metric == MAHALANOBIS:
         pair[5] = pair[6] = (
-            model.scatter[first * model.width + second] / work.spread[first] / work.spread[second]
+            entry(model.scatter, first, second, model.width) / work.spread[first] / work.spread[second]
         )

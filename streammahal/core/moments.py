@@ -7,7 +7,7 @@ import numpy as np
 from streammahal.core.inverse import invert, sherman_morrison
 from streammahal.core.jit import routine, step
 from streammahal.core.lanes import LANES, Lanes, any_of, load, magnitude, repeat, root, store, where
-from streammahal.core.linear import add_outer, clear, copy_multiple, dot, multiply
+from streammahal.core.linear import add_outer, clear, dot, multiply
 from streammahal.core.shift import drift_sq
 from streammahal.core.state import ACTIVE, COLD, FLAT, LARGEST, MAHALANOBIS, Model, Rules, Work
 from streammahal.core.threshold import fit_quadratic_form
@@ -124,13 +124,12 @@ def learn(model: Model, rules: Rules, work: Work, trust: float) -> None:
     if model.warm and not stale:
         if model.even and work.eliminated == 0 and rules.metric == MAHALANOBIS:
             # The update is a multiple of the vector that was just solved for.
-            ratio = trust * math.sqrt(unit * old / (old + unit)) / work.spread[k]
-            leverage = ratio * ratio * work.distance_sq
-            copy_multiple(work.solved, ratio, work.solved, width)
+            multiple_sq = trust * trust * (unit * old / ((old + unit) * work.spread[k] ** 2))
+            leverage = multiple_sq * work.distance_sq
         else:
             multiply(work.solved, model.inverse, work.update, width)
-            leverage = dot(work.update, work.solved, width)
-        sherman_morrison(model, work.solved, leverage)
+            multiple_sq, leverage = 1.0, dot(work.update, work.solved, width)
+        sherman_morrison(model, work.solved, multiple_sq, leverage)
         stale = not 0.0 <= leverage < STRAINING_LEVERAGE
         if rules.has_prior and not stale:  # only classes need it
             model.log_determinant += math.log1p(leverage)

@@ -4,6 +4,8 @@ import math
 
 from streammahal.core.blocks import Vector
 from streammahal.core.jit import routine, step
+from streammahal.core.lanes import load, store
+from streammahal.core.moments import sample_size
 from streammahal.core.shift import INDEPENDENT_VARIANCE
 from streammahal.core.state import ACTIVE, Model, Rules, Work
 from streammahal.core.tail import heaviness
@@ -25,7 +27,7 @@ def age(model: Model) -> float:
 
 @routine
 def review(model: Model, rules: Rules, work: Work, table: Vector) -> None:
-    model.review_at = model.rows + min(max(model.rows // 32, 32.0), 128.0)
+    model.review_at = model.rows + (min(max(model.rows // 32, 32.0), 128.0) if rules.adaptive else math.inf)
     _measure_dependence(model, rules)
     youth = rules.allow_for_youth * model.dependence / age(model)
     model.heaviness = heaviness(model) if rules.calibrate and rules.fit_tail else 0.0
@@ -40,7 +42,6 @@ def review(model: Model, rules: Rules, work: Work, table: Vector) -> None:
     if alpha != guard:
         reach = math.log(alpha / median) / math.log(guard / median)
         model.alpha_inflation = math.exp(log_inflation * max(reach, 0.0))
-    model.level_of_threshold = math.sqrt(math.sqrt(model.alpha_inflation))
 
     _set_trimming(model, rules, work)
     burstiness = min(max(model.heaviness - BURSTY_FROM - 100.0 / age(model), 0.0), 3.0)
@@ -51,6 +52,17 @@ def review(model: Model, rules: Rules, work: Work, table: Vector) -> None:
     doubt = 1.1 * (1.0 + 200.0 / age(model)) * math.exp(0.6 * log_inflation)
     model.shift_guard, model.shift_threshold = doubt * (table[GUARD] + share), doubt * (table[ALPHA] + share)
     model.shift_doubt = 1200.0 / age(model)
+
+    _keep_limits(model, rules, work, table)
+
+
+@step
+def _keep_limits(model: Model, rules: Rules, work: Work, table: Vector) -> None:
+    """Spare complete rows the look-up, once a few more rows no longer move their limits."""
+    model.limits_sample = sample_size(model) if rules.calibrate else math.inf
+    model.limits_dof = model.rank if model.limits_sample > 1000 + 50 * model.rank else -1.0
+    set_limits(work, table, model.limits_sample)
+    store(model.limits, 0, load(work.limits, 0))
 
 
 @step

@@ -60,7 +60,9 @@ class Model(Block):
     shift_threshold: float
     shift_doubt: float
     jump_sq: float
-    level_of_threshold: float
+    limits_dof: float
+    limits_sample: float
+    """The law that `limits` are for. No law (-1) while they change too quickly to keep."""
 
     # The recent past.
     judged: float
@@ -94,6 +96,7 @@ class Model(Block):
     left_out: float
     """Gross rows of the warm-up. They count towards it, but are not learned."""
 
+    limits: Eight
     above_median: Eight
     above_shoulder: Eight
     """Shares of rows above each step of the tail's two ladders."""
@@ -191,6 +194,10 @@ class Work(Block):
     limits: Eight
     """The Gaussian law's quantiles, in the order of `threshold.TAILS`."""
 
+    places: Vector
+    """Integers: the offset of each feature in a row of the input, in bytes."""
+    lacking: Vector
+    """NaN for the features that have no column in the input, else 0."""
     row: Vector
     present: Vector
     deviation: Vector
@@ -220,7 +227,7 @@ VERDICT = np.dtype(
     [
         ("distance_sq", "f8"),
         ("threshold_sq", "f8"),
-        ("score", "f8"),
+        ("score_sq", "f8"),
         # The law behind the threshold, from which the p-value is worked out when it is read.
         ("dof", "f4"),
         ("sample", "f4"),

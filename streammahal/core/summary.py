@@ -18,11 +18,11 @@ def mean(models: Arrays) -> Floats:
 def covariance(models: Arrays, prior: Floats | float = 0.0) -> Floats:
     imagined: Floats = models["prior_rows"][:, None, None] * np.eye(models["mean"].shape[1]) * prior
     with np.errstate(all="ignore"):
-        return (models["scatter"] + imagined) / _outer(_spread(models))
+        return (_mirrored(models["scatter"]) + imagined) / _outer(_spread(models))
 
 
 def precision(models: Arrays) -> Floats:
-    return models["inverse"] * _outer(np.nan_to_num(_spread(models)))
+    return _mirrored(models["inverse"]) * _outer(np.nan_to_num(_spread(models)))
 
 
 def pooled_variances(models: Arrays) -> Floats:
@@ -85,6 +85,11 @@ def _spread(models: Arrays) -> Floats:
         return np.sqrt(
             np.abs(models["weight"] - models["weight_sq"] / models["weight"]) + models["prior_rows"][:, None]
         )
+
+
+def _mirrored(matrices: Floats) -> Floats:
+    """The kernel keeps only the lower triangle current."""
+    return np.tril(matrices) + np.tril(matrices, -1).swapaxes(1, 2)
 
 
 def _outer(vectors: Floats) -> Floats:

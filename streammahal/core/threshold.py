@@ -15,7 +15,7 @@ from streammahal.arrays import Floats
 from streammahal.core.blocks import Vector
 from streammahal.core.jit import routine, step
 from streammahal.core.lanes import Lanes, ahead, load, store
-from streammahal.core.linear import clear, dot, multiply
+from streammahal.core.linear import clear, dot, entry, multiply
 from streammahal.core.state import STANDARDIZED, Model, Rules, Work
 
 # An entry of the table has the quantiles at alpha and at these tail probabilities. What is learned goes by
@@ -87,7 +87,7 @@ def fit_quadratic_form(model: Model, rules: Rules, work: Work) -> None:
     clear(matrix, width * width)
     for i in range(model.size):
         for j in range(model.size):
-            matrix[i * width + j] = model.scatter[i * width + j] * scale[i] * scale[j] / first
+            matrix[i * width + j] = entry(model.scatter, i, j, width) * scale[i] * scale[j] / first
     for i in range(model.size):
         row = ahead(matrix, i * width)
         multiply(work.update, matrix, row, width)

@@ -177,7 +177,7 @@ class NearestCentreClassifier(base.Classifier):
         costs: Floats = verdicts["distance_sq"] / self._unit_sq
         if self.quadratic:
             rows = self._models.bank.fields["rows"][slots]
-            costs += verdicts["score"] - 2 * np.log(np.maximum(rows, 1e-300))
+            costs += verdicts["score_sq"] - 2 * np.log(np.maximum(rows, 1e-300))
         return costs
 
     def _slot(self, label: Hashable) -> int:

@@ -78,7 +78,7 @@ class Models:
         numbers = {name: as_number(name, value) for name, value in x.items()}
         if learn and not self._known.issuperset(numbers):
             self.columns(np.array([list(numbers.values())]), tuple(numbers), learn=True)
-        self.row[0] = [numbers.get(name, math.nan) for name in self.lanes]
+        self.row[0, :-1] = [numbers.get(name, math.nan) for name in self.lanes]
 
     def run_one(self, action: int, slots: Ints = NO_SLOTS) -> None:
         bank = self.bank
@@ -87,8 +87,7 @@ class Models:
         )
 
     def score(self) -> float:
-        score: float = _read_verdict(self._verdict_bytes)[2]
-        return score
+        return math.sqrt(_read_verdict(self._verdict_bytes)[2])
 
     def verdict(self) -> Verdict:
         record = _read_verdict(self._verdict_bytes)
@@ -174,7 +173,7 @@ class Models:
         self._known = frozenset(self.lanes)
         self._last_names = None
         # One record's way in and out, made once.
-        self.row, self._verdict = np.zeros((1, size)), np.zeros(1, VERDICT)
+        self.row, self._verdict = np.zeros((1, size + 1)), np.zeros(1, VERDICT)
         self._row_bytes, self._verdict_bytes = self.row.data, self._verdict.view(np.uint8).data
         self._in_order, self._causes = np.arange(size), np.zeros((1, 4, self.bank.width))
         self._size, self._pack = size, struct.Struct(f"{size}d").pack_into

@@ -97,7 +97,7 @@ class Verdicts:
 
     @cached_property
     def score(self) -> Floats:
-        return self._column("score")
+        return np.sqrt(self._records["score_sq"])
 
     @cached_property
     def p_value(self) -> Floats:
@@ -188,7 +188,7 @@ class Verdict:
         self._record, self._alpha, self.causes = record, alpha, causes
         self.distance_sq: float = record[0]
         self.threshold_sq: float = record[1]
-        self.score: float = record[2]
+        self.score = math.sqrt(record[2])
         self.is_outlier: bool = record[-3]
         self.is_warm: bool = record[-2]
         self.is_new_normal: bool = record[-1]
