@@ -10,10 +10,21 @@ from streammahal.core.blocks import Vector
 from streammahal.core.geometry import log_determinant, whiten
 from streammahal.core.jit import routine, step, unchecked
 from streammahal.core.judge import judge
-from streammahal.core.lanes import LANES, ahead, any_of, gather, integers, load, prefetch, repeat, start, store
+from streammahal.core.lanes import (
+    LANES,
+    ahead,
+    any_of,
+    gather,
+    integers,
+    load,
+    prefetch,
+    repeat,
+    start,
+    store,
+)
 from streammahal.core.linear import copy_multiple
 from streammahal.core.measure import explain, measure
-from streammahal.core.moments import learn, rebuild
+from streammahal.core.moments import complete_scatter, learn, rebuild
 from streammahal.core.new_normal import accept_if_lasting, settle_mean
 from streammahal.core.review import review
 from streammahal.core.robust import weigh
@@ -105,9 +116,14 @@ def _run_rows(
         elif verdict.is_outlier or action == EXPLAIN:
             explain(model, rules, work, ahead(start(causes), explained * 4 * width), shifted)
             explained += 1
-        if action == LEARN and _has_values(work):
+        if action == LEARN and ((work.complete and model.warm) or _has_values(work)):
             _absorb(model, rules, work, table, verdict)
-        if explained == len(causes):
+        is_full = explained == len(causes)
+        if width > LANES and (
+            is_full or i + 1 == len(rows) or (len(slots) and not 0 <= slots[i] == slots[i + 1])
+        ):
+            complete_scatter(model, work)
+        if is_full:
             return i + 1, explained
     return len(rows), explained
 

@@ -6,7 +6,18 @@ read or written.
 
 from streammahal.core.blocks import Matrix, Vector
 from streammahal.core.jit import step
-from streammahal.core.lanes import LANES, Lanes, ahead, load, multiply_add, new_tile, repeat, row_totals, store, total
+from streammahal.core.lanes import (
+    LANES,
+    Lanes,
+    ahead,
+    load,
+    multiply_add,
+    new_tile,
+    repeat,
+    row_totals,
+    store,
+    total,
+)
 
 
 @step
@@ -69,15 +80,27 @@ def _combine_rows(tile: Matrix, weights: Vector, width: int) -> Lanes:
 @step
 def add_outer(symmetric: Matrix, gain: float, vector: Vector, width: int) -> None:
     """symmetric += gain * vector vector'."""
-    weights = new_tile()
-    for i in range(0, width, LANES):
-        for row in range(LANES):
-            store(weights, row * LANES, repeat(vector[i + row]))
+    # Upwards, to meet `multiply` at the ends that are still in the cache.
+    for i in range(width - LANES, -1, -LANES):
         for j in range(0, i + 1, LANES):
-            part = gain * load(vector, j)
-            for row in range(LANES):
-                at = (i + row) * width + j
-                store(symmetric, at, multiply_add(load(weights, row * LANES), part, load(symmetric, at)))
+            add_outers_to_tile(symmetric, i, j, gain, vector, 1, width)
+
+
+@step
+def add_outers_to_tile(
+    symmetric: Matrix, i: int, j: int, gain: float, vectors: Vector, count: int, width: int
+) -> None:
+    """The tile at (i, j) gains gain * vv' for each of `count` vectors v in turn."""
+    tile, held = ahead(symmetric, i * width + j), new_tile()
+    for row in range(LANES):
+        store(held, row * LANES, load(tile, row * width))
+    for k in range(count):
+        vector = ahead(vectors, k * width)
+        part = gain * load(vector, j)
+        for row in range(LANES):
+            store(held, row * LANES, multiply_add(vector[i + row], part, load(held, row * LANES)))
+    for row in range(LANES):
+        store(tile, row * width, load(held, row * LANES))
 
 
 @step

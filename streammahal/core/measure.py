@@ -3,9 +3,9 @@
 from streammahal.core.blocks import Vector
 from streammahal.core.inverse import eliminate
 from streammahal.core.jit import routine, step
-from streammahal.core.lanes import LANES, ahead, any_of, load, multiply_add, repeat, store, total, where
-from streammahal.core.linear import entry, multiply
-from streammahal.core.moments import centre, fill_gaps, noise_sq
+from streammahal.core.lanes import LANES, ahead, any_of, load, repeat, store, total, where
+from streammahal.core.linear import dot, entry, multiply
+from streammahal.core.moments import centre, complete_scatter, fill_gaps, noise_sq
 from streammahal.core.state import ACTIVE, EUCLIDEAN, FLAT, MAHALANOBIS, Model, Rules, Work
 from streammahal.core.threshold import fit_quadratic_form
 
@@ -20,13 +20,10 @@ def measure(model: Model, rules: Rules, work: Work) -> None:
     work.eliminated = work.moved = work.distance_sq = work.dof = 0.0
     if not model.warm:
         return
-    moved = repeat(0.0)
     for j in range(0, width, LANES):
-        role, deviation = load(model.role, j), load(work.deviation, j)
-        store(work.counted, j, role > 0.0)
-        moved += where(role <= FLAT, deviation * deviation > 100.0 * noise_sq(load(model.origin, j)), 0.0)
-    if any_of(moved):
-        work.moved = total(moved)
+        store(work.counted, j, load(model.role, j) > 0.0)
+    if model.has_flat:
+        work.moved = _count_moved(model, work)
     multiply(work.solved, model.inverse, work.scaled, width)
     work.dof = model.rank
     if not work.complete:
@@ -36,6 +33,15 @@ def measure(model: Model, rules: Rules, work: Work) -> None:
     else:
         _use_diagonal(model, rules, work)
     work.distance_sq = _sum_up(model, rules, work)
+
+
+@step
+def _count_moved(model: Model, work: Work) -> float:
+    moved = repeat(0.0)
+    for j in range(0, model.width, LANES):
+        deviation, noise = load(work.deviation, j), noise_sq(load(model.origin, j))
+        moved += where(load(model.role, j) <= FLAT, deviation * deviation > 100.0 * noise, 0.0)
+    return total(moved) if any_of(moved) else 0.0
 
 
 @routine
@@ -53,6 +59,7 @@ def _leave_out_missing(model: Model, rules: Rules, work: Work) -> None:
 @routine
 def _use_diagonal(model: Model, rules: Rules, work: Work) -> None:
     if work.eliminated:
+        complete_scatter(model, work)
         fit_quadratic_form(model, rules, work)
     else:
         work.law_shift, work.law_gain, work.law_dof = model.law_shift, model.law_gain, model.law_dof
@@ -89,10 +96,7 @@ def _flat_term(model: Model, rules: Rules, work: Work, j: int) -> float:
 
 @step
 def _sum_up(model: Model, rules: Rules, work: Work) -> float:
-    products = repeat(0.0)
-    for j in range(0, model.width, LANES):
-        products = multiply_add(load(work.scaled, j), load(work.solved, j) * load(work.counted, j), products)
-    distance_sq: float = max(total(products), 0.0)
+    distance_sq = max(dot(work.scaled, work.solved, model.width), 0.0)
     if work.moved:
         for j in range(model.size):
             distance_sq += _flat_term(model, rules, work, j)
@@ -110,7 +114,7 @@ def drop_harmless(model: Model, rules: Rules, work: Work) -> float:
                 dropped = True
                 if rules.metric == MAHALANOBIS:
                     eliminate(model, work, j)
-                work.counted[j] = 0.0
+                work.counted[j] = work.scaled[j] = 0.0
     for j in range(model.size):
         if rules.direction[j] * work.deviation[j] < 0:
             harmless += _flat_term(model, rules, work, j)
@@ -149,6 +153,7 @@ def explain(model: Model, rules: Rules, work: Work, causes: Vector, shifted: boo
 @step
 def _describe_pair(model: Model, rules: Rules, work: Work, shares: Vector, pair: Vector) -> None:
     """The two leading features: their numbers, means, and the metric's 2 x 2 covariance."""
+    complete_scatter(model, work)
     first = second = -1
     for j in range(model.size):
         if shares[j] >= 0 and (first < 0 or shares[j] > shares[first]):

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
+from streammahal.core.blocks import FIRST_ROWS
 from streammahal.core.inverse import invert, sherman_morrison
 from streammahal.core.jit import routine, step
-from streammahal.core.lanes import LANES, Lanes, any_of, load, magnitude, repeat, root, store, where
-from streammahal.core.linear import add_outer, clear, dot, multiply
+from streammahal.core.lanes import LANES, Lanes, ahead, any_of, load, magnitude, repeat, root, store, where
+from streammahal.core.linear import add_outers_to_tile, clear, copy_multiple, dot, multiply
 from streammahal.core.shift import drift_sq
 from streammahal.core.state import ACTIVE, COLD, FLAT, LARGEST, MAHALANOBIS, Model, Rules, Work
 from streammahal.core.threshold import fit_quadratic_form
@@ -79,7 +80,28 @@ def add_row(model: Model, rules: Rules, work: Work, trust: float) -> None:
         count, absence = load(model.count, j) + observed, load(model.absence, j)
         store(model.count, j, count)
         store(model.absence, j, absence + RECENT * ((count > 0.0) * (1.0 - observed + 1e-100) - absence))
-    add_outer(model.scatter, 1.0, work.update, model.width)
+    for j in range(0, model.width, LANES):
+        add_outers_to_tile(model.scatter, j, j, 1.0, work.update, 1, model.width)
+    if model.width > LANES:
+        copy_multiple(
+            ahead(work.waiting, int(work.waiting_rows) * model.width), 1.0, work.update, model.width
+        )
+        work.waiting_rows += 1
+        if work.waiting_rows == FIRST_ROWS:
+            complete_scatter(model, work)
+
+
+@routine
+def complete_scatter(model: Model, work: Work) -> None:
+    """Add the waiting rows to the tiles off the diagonal. Call it before any of those is used.
+
+    One pass for many rows spares most of the memory traffic, and gives the same bits as a pass for each.
+    """
+    width, count = model.width, int(work.waiting_rows)
+    for i in range(LANES, width if count else 0, LANES):
+        for j in range(0, i, LANES):
+            add_outers_to_tile(model.scatter, i, j, 1.0, work.waiting, count, width)
+    work.waiting_rows = 0.0
 
 
 @step
@@ -150,6 +172,7 @@ def _feature_due(model: Model) -> bool:
 def rebuild(model: Model, rules: Rules, work: Work) -> None:
     """Work out from the moments which features count, the inverse, and when to do this again."""
     width, size = model.width, model.size
+    complete_scatter(model, work)
     _rescale(model, work)
     features, k = 0.0, 0
     for j in range(size):
@@ -158,7 +181,7 @@ def rebuild(model: Model, rules: Rules, work: Work) -> None:
     model.heaviest, model.warm_at = k, warmup_rows(model, rules, features)
     if rules.has_prior and features:
         model.prior_rows = features * (features / (features + model.count[k])) ** 2
-    model.warm, model.even, model.review_at = 0.0, 1.0, 0.0
+    model.warm, model.even, model.has_flat, model.review_at = 0.0, 1.0, 0.0, 0.0
     ridge = work.spare
     for j in range(size):
         model.role[j], work.counted[j] = COLD, 0.0
@@ -171,6 +194,7 @@ def rebuild(model: Model, rules: Rules, work: Work) -> None:
             ridge[j] += model.scatter[j * width + j] * drift_sq(rules, model.average_variance[j])
             varies = model.scatter[j * width + j] + ridge[j] > divisor * noise_sq(model.origin[j])
             model.role[j] = ACTIVE if varies else FLAT
+            model.has_flat = model.has_flat or not varies
             model.warm, work.counted[j], work.spread[j] = 1.0, varies, math.sqrt(divisor)
     clear(model.inverse, width * width)
     if not model.warm:

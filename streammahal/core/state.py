@@ -27,6 +27,7 @@ class Model(Block):
     warm: float
     even: float
     """1 while every feature seen has the same weights."""
+    has_flat: float
     rank: float
     deficiency: float
     """Active features that the others determine."""
@@ -176,6 +177,7 @@ class Work(Block):
     moved: float
     """Flat features that left their value."""
     eliminated: float
+    waiting_rows: float
     law_shift: float
     law_gain: float
     law_dof: float
@@ -219,6 +221,8 @@ class Work(Block):
     spare: Vector
     factor: Matrix
     """Row k: the Cholesky column of the inverse for the k-th feature eliminated."""
+    waiting: FirstRows
+    """Updates that only the diagonal tiles of the scatter have had so far."""
 
 
 model_at, rules_at, work_at = viewer(Model), viewer(Rules), viewer(Work)

@@ -8,7 +8,7 @@ from streammahal.core.blocks import FIRST_ROWS, Vector
 from streammahal.core.jit import routine, step
 from streammahal.core.lanes import ahead
 from streammahal.core.linear import clear
-from streammahal.core.moments import add_row, centre, noise_sq, rebuild
+from streammahal.core.moments import add_row, centre, complete_scatter, noise_sq, rebuild
 from streammahal.core.state import COLD, Model, Rules, Work
 
 GROSS = 6.0
@@ -64,6 +64,7 @@ def screen_first_values(model: Model, rules: Rules, work: Work) -> None:
         if work.present[j] > 0 and 0 <= place < kept and not (model.screened and model.role[j]):
             model.first_rows[place * width + j] = work.row[j] if work.row[j] else KEPT_ZERO
             if model.screened and place == kept - 1:
+                complete_scatter(model, work)
                 _screen_late_feature(model, j)
     if not model.screened and (model.rows >= FIRST_ROWS or model.warm):
         _screen_first_rows(model, rules, work)
@@ -78,6 +79,7 @@ def _screen_first_rows(model: Model, rules: Rules, work: Work) -> None:
     for j in range(model.size):
         gross |= _gross_rows(ahead(model.first_rows, j), width)
     if gross:
+        complete_scatter(model, work)
         for moment in (
             model.origin,
             model.mean,

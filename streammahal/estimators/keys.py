@@ -1,7 +1,6 @@
 """Keys of any kind to the numbers of their models."""
 
-import sys
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -17,19 +16,34 @@ FEW_ROWS = 64
 
 
 def distinct(keys: Any) -> tuple[Ints, list[Hashable]]:
-    """Each row's key as an index into a list of the distinct keys."""
-    if len(keys) > FEW_ROWS:
-        polars = sys.modules.get("polars")
-        if polars and isinstance(keys, polars.Series):
-            codes, firsts = roster.factorize(keys.hash().to_numpy(writable=True).view(np.int64))
-            return codes, keys.gather(firsts).to_list()
-        if isinstance(getattr(keys, "dtype", None), np.dtype) and keys.dtype.kind in "iu":
-            codes, firsts = roster.factorize(np.array(keys, np.int64))
-            return codes, np.asarray(keys)[firsts].tolist()
-    keys = as_list(keys)
+    """Each row's key as an index into a list of the distinct keys. All missing keys are the key None."""
+    codes, found = _by_column(keys) or _by_dict(as_list(keys))
+    if float in set(map(type, found)) and any(key != key for key in found):  # no NaN equals another
+        merged, found = _by_dict([None if key != key else key for key in found])
+        codes = merged[codes]
+    return codes, found
+
+
+def _by_column(keys: Any) -> tuple[Ints, list[Hashable]] | None:
+    if len(keys) <= FEW_ROWS:
+        return None
+    if isinstance(getattr(keys, "dtype", None), np.dtype) and keys.dtype.kind in "iu":
+        codes, firsts = roster.factorize(np.array(keys, np.int64))
+        return codes, np.asarray(keys)[firsts].tolist()
+    if hasattr(keys, "factorize"):  # pandas
+        codes, found = keys.factorize(use_na_sentinel=False)
+        return np.array(codes, np.int64), found.tolist()
+    if hasattr(keys, "__arrow_c_stream__") or hasattr(keys, "__arrow_c_array__"):
+        import polars as pl
+
+        column = keys if isinstance(keys, pl.Series) else pl.Series(keys)
+        codes, firsts = roster.factorize(column.hash().to_numpy(writable=True).view(np.int64))
+        return codes, column.gather(firsts).to_list()
+    return None
+
+
+def _by_dict(keys: Sequence[Hashable]) -> tuple[Ints, list[Hashable]]:
     code = dict.fromkeys(keys, 0)
-    if float in set(map(type, code)) and any(key != key for key in code):  # no NaN equals another
-        return distinct([None if key != key else key for key in keys])
     code.update(zip(code, range(len(code)), strict=True))
     return np.fromiter(map(code.__getitem__, keys), np.int64, len(keys)), list(code)
 
