@@ -30,8 +30,10 @@ CASES = (
     ("JSON Lines", "jsonl", {}, (), 15),
     ("CSV, 1% bad records", "csv", {"bad": True}, (), None),
     ("JSON Lines, 1% bad records", "jsonl", {"bad": True}, (), None),
-    ("CSV, 20% outliers", "csv", {"outliers": 0.2}, (), None),
+    ("CSV, 20% outliers, all flagged", "csv", {"outliers": 0.2}, ("--freeze-after", "1000"), None),
+    ("CSV, --report", "csv", {}, ("--report", "{folder}/report.html"), None),
     ("CSV, 1,000 text keys and ISO times", "csv", {"keys": 1000}, ("--key", "device"), None),
+    ("the same with --serve", "csv", {"keys": 1000}, ("--key", "device", "--serve", "0"), None),
 )
 
 
@@ -74,7 +76,8 @@ def _write(
 
 
 def _ours(path: Path, flags: tuple[str, ...], count: int) -> float:
-    command = [sys.executable, "-m", "streammahal", "detect", str(path), *flags]
+    command = [sys.executable, "-m", "streammahal", "detect", str(path)]
+    command += [flag.format(folder=path.parent) for flag in flags]
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {max(cores)})  # the child inherits it
     try:

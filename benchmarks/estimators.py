@@ -109,6 +109,8 @@ def _variants(X: np.ndarray, single: float) -> Iterator[Row]:
     gappy = np.where(random.random(X.shape) < 0.1, np.nan, X)
     yield "10% of cells missing", peer, process_rate(gappy), single, 0.25
     yield "20% outliers", peer, process_rate(stream(count, outliers=0.2)), single, None
+    # The default learns outliers that are so common, so this row is the one that times their causes.
+    yield "20% flagged", peer, rate(lambda: Detector(alpha=0.2).process(X).is_outlier, count), single, None
     yield "ten times the rows", peer, process_rate(np.tile(X, (10, 1))), single, None
     for library, frame in ("pandas", pd.DataFrame(X, columns=NAMES)), ("polars", pl.DataFrame(X, NAMES)):
         ours = rate(lambda: Detector().process(frame).is_outlier, count)  # noqa: B023

@@ -8,7 +8,7 @@ from numba import from_dtype, types
 from streammahal.arrays import Floats, Ints
 from streammahal.core.blocks import Vector
 from streammahal.core.geometry import log_determinant, whiten
-from streammahal.core.jit import routine, step, unchecked
+from streammahal.core.jit import step, unchecked
 from streammahal.core.judge import judge
 from streammahal.core.lanes import (
     LANES,
@@ -35,8 +35,8 @@ from streammahal.core.warmup import guard_cold_features, screen_first_values
 SCORE, LEARN, EXPLAIN, COMPARE, WHITEN, REBUILD = range(6)
 """What to do with each row besides judging it. COMPARE puts the log-determinant where the score goes,
 and WHITEN puts the whitened row where the causes go."""
-AHEAD, CACHED_MODELS = 4, 64
-BUSY_FLOATS = Model.dtype(LANES).fields["strange_mean"][1] // 8  # type: ignore[index]
+AHEAD = 3
+BUSY_LINES = Model.dtype(LANES).fields["strange_mean"][1] // 64  # type: ignore[index]
 """The part of a narrow model that every row touches; the processor follows a wide one by itself."""
 
 
@@ -96,7 +96,7 @@ def _run_rows(
         is_given = j < size and columns[j] >= 0
         offsets[j], work.lacking[j] = (columns[j] * rows.strides[1], 0.0) if is_given else (0, math.nan)
     for i in range(len(rows)):
-        model = model_at(_fetch(models, slots, i, length) if len(slots) else start(models), width, size)
+        model = model_at(_fetch(models, slots[i], length) if len(slots) else start(models), width, size)
         if action == REBUILD:
             rebuild(model, rules, work)
             if model.warm:
@@ -105,9 +105,12 @@ def _run_rows(
         row = ahead(start(rows), i * (rows.strides[0] >> 3))
         for j in range(0, width, LANES):
             store(work.row, j, gather(row, ahead(offsets, j)) + load(work.lacking, j))
+        _send_for(models, slots, i, 0)
         measure(model, rules, work)
+        _send_for(models, slots, i, 1)
         verdict = verdicts[i]
         shifted = judge(model, rules, work, table, verdict)
+        _send_for(models, slots, i, 2)
         if action == COMPARE:
             verdict.score_sq = log_determinant(model, rules, work)
         elif action == WHITEN:
@@ -118,6 +121,7 @@ def _run_rows(
             explained += 1
         if action == LEARN and ((work.complete and model.warm) or _has_values(work)):
             _absorb(model, rules, work, table, verdict)
+        _send_for(models, slots, i, 3)
         is_full = explained == len(causes)
         if width > LANES and (
             is_full or i + 1 == len(rows) or (len(slots) and not 0 <= slots[i] == slots[i + 1])
@@ -128,17 +132,21 @@ def _run_rows(
     return len(rows), explained
 
 
-@routine
-def _fetch(models: Floats, slots: Ints, i: int, length: int) -> Vector:
-    """Row i's model, made new if need be. A later row's is sent for, as it is seldom in the cache."""
-    if i + AHEAD < len(slots) and len(models) > CACHED_MODELS:
-        later = max(slots[i + AHEAD], ~slots[i + AHEAD]) * length
-        for j in range(0, BUSY_FLOATS, LANES):
-            prefetch(ahead(start(models), later + j))
-    model: Vector = ahead(start(models), max(slots[i], ~slots[i]) * length)
-    if slots[i] < 0:
+@step
+def _fetch(models: Floats, slot: int, length: int) -> Vector:
+    model: Vector = ahead(start(models), max(slot, ~slot) * length)
+    if slot < 0:
         copy_multiple(model, 1.0, start(models), length)
     return model
+
+
+@step
+def _send_for(models: Floats, slots: Ints, i: int, quarter: int) -> None:
+    """Bring a quarter of a later row's model into the cache. All of it at once would stall this row."""
+    if i + AHEAD < len(slots):
+        later = ahead(start(models), max(slots[i + AHEAD], ~slots[i + AHEAD]) * models.shape[1])
+        for j in range(quarter * BUSY_LINES // 4, (quarter + 1) * BUSY_LINES // 4):
+            prefetch(ahead(later, j * LANES))
 
 
 def _run(

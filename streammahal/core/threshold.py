@@ -102,10 +102,14 @@ def p_values(verdicts: Any, alpha: float) -> Floats:
     """Each row's law, stretched so that its threshold has probability alpha above it."""
     dof, shift = np.maximum(verdicts["dof"].astype(float), 1.0), verdicts["shift"].astype(float)
     spare_rows = np.maximum(verdicts["sample"] - dof, 1.0)
-    # Rows share few laws, and a quantile costs ten times a tail probability.
-    spare_rows = np.where(spare_rows < 1000, spare_rows, np.exp2(np.round(64 * np.log2(spare_rows)) / 64))
-    laws, index = np.unique(dof + 1j * np.minimum(spare_rows, 1e300), return_inverse=True)
-    limit = _upper_quantile(alpha, laws.real, np.where(laws.imag < 1e300, laws.imag, np.inf))[index]
+    # A quantile costs ten times a tail probability, so laws that hardly differ share one.
+    spare_rows[spare_rows > 4000] = np.inf
+    spare_rows = np.where(spare_rows < 256, spare_rows, np.round(spare_rows / 16) * 16)
+    law = np.where(spare_rows < np.inf, spare_rows, 0.0) * 1j + dof
+    changes = np.r_[True, law[1:] != law[:-1]][: len(law)]
+    laws, index = np.unique(law[changes], return_inverse=True)
+    limits = _upper_quantile(alpha, laws.real, np.where(laws.imag > 0, laws.imag, np.inf))
+    limit = limits[index][np.cumsum(changes) - 1]
     with np.errstate(all="ignore"):
         ratio = verdicts["distance_sq"] / verdicts["threshold_sq"]
         value = limit * np.maximum(ratio - shift, 0.0) / (1.0 - shift)
