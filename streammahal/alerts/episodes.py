@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from streammahal.alerts.incident import Ending
 from streammahal.arrays import Bools, Floats, Ints
-from streammahal.core.jit import kernel, step
+from streammahal.core.jit import in_place, step
 
 Table = NDArray[Any]
 
@@ -63,7 +63,7 @@ _INTS, _FLOATS, _TABLE = np.zeros(0, np.int64), np.zeros(0), np.zeros((0, 0))
 NO_FLAGS = Flags(_INTS, _INTS, _FLOATS, _FLOATS, np.zeros(0, np.bool_), _TABLE, _TABLE, _TABLE)
 
 
-@kernel
+@in_place
 def walk(
     clocks: Table,
     pulses: Table,

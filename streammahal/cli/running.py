@@ -69,6 +69,8 @@ def run_stream(
         log.info(f"{ending} after {time.monotonic() - started:.1f} s: {tally}.")
         if 2 * tally.judged < tally.records:
             log.warning(f"Records still in warm-up, so not judged: {tally.records - tally.judged:,}.")
+        if not tally.judged and 2 * tally.keys > tally.records > 2:
+            log.warning("The key hardly ever repeats, so no model will ever warm up. Choose another --key.")
         finish()
         if monitor:
             monitor.finish()

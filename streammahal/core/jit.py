@@ -81,27 +81,25 @@ class _FolderCache(FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, compiled)
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """An entry point from Python, kept on disk once compiled."""
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(**_OPTIONS, **options)(function)
     with suppress(RuntimeError):  # no folder is writable
         compiled._cache = _FolderCache(function)
     return cast(Function, compiled)
 
 
+def in_place(function: Function) -> Function:
+    """A kernel that allocates nothing, and so need not count references to its arrays."""
+    return kernel(function, _nrt=False)
+
+
 def unchecked(function: Function, *arguments: Any) -> Callable[[], Function]:
-    """An entry point that allocates nothing, compiled on demand for one signature.
+    """An `in_place` kernel, compiled on demand for one signature.
 
     Its arguments are not checked, which halves the cost of a call: the caller answers for their types.
     """
-
-    @cache
-    def compiled() -> Function:
-        dispatcher: Any = kernel(function)
-        dispatcher.targetoptions["_nrt"] = False
-        return cast(Function, dispatcher.compile(arguments))
-
-    return compiled
+    return cache(lambda: cast(Any, in_place(function)).compile(arguments))
 
 
 def step(function: Function) -> Function:

@@ -1,7 +1,6 @@
 """A model's moments as ordinary arrays, and the exact merge of two."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 

@@ -21,6 +21,10 @@ from streammahal.storage import State
 
 log = logging.getLogger(__name__)
 ROWS_TO_JUDGE_KEYS = 1000
+UNIQUE_KEYS = (
+    "No key came twice in %s records. If the key is unique to each record, no model will ever warm up: "
+    "choose a key that repeats, such as a device or a host."
+)
 
 
 class KeyedDetector(saving.Saveable):
@@ -61,23 +65,21 @@ class KeyedDetector(saving.Saveable):
         values, names = as_table(X, features)
         if isinstance(keys, str | bytes) or len(keys) != len(values):
             raise InputError(f"keys must have one key for each of the {len(values):,} rows.")
-        codes, distinct_keys = distinct(keys)
-        models, roster = self._models, self._roster
+        models = self._models
         with models.lock:
+            found = distinct(keys)
             columns = models.columns(values, names, learn=learn)
-            known, count = roster.look_up(distinct_keys)
-            if learn:
-                models.bank.resize(count + 1, len(models.lanes), most=roster.max_keys + 1)
-                slots, evicted = roster.admit(codes, distinct_keys, known)
-                self._point_out_key_trouble(len(evicted))
-            else:
-                slots, evicted = known[codes] + 1, []
+            slots, evicted = self._slots(*found, learn=learn)
             records, causes = models.bank.run(values, columns, slots, LEARN if learn else SCORE)
             return Verdicts(records, causes, models.lanes, models.bank.alpha, slots, evicted)
 
     def process_one(self, x: Record, key: Hashable, *, learn: bool = True) -> Verdict:
         """Score a record with the model of its key, then learn it."""
-        return self.process([x], [key], learn)[0]
+        models = self._models
+        with models.lock:
+            models.take(x, learn=learn)
+            models.run_one(LEARN if learn else SCORE, self._slots(*distinct([key]), learn=learn)[0])
+            return models.verdict()
 
     def __len__(self) -> int:
         return len(self._roster.keys)
@@ -189,16 +191,23 @@ class KeyedDetector(saving.Saveable):
         roster.rows, roster.evictions = rows, evictions
         return fleet
 
-    def _point_out_key_trouble(self, evicted: int) -> None:
-        if not self._judged_keys and self.rows >= ROWS_TO_JUDGE_KEYS:
-            self._judged_keys = True
-            if len(self) + self.evictions == self.rows and not self._models.bank.fields["warm"][0]:
-                log.warning(
-                    "No key came twice in %s records. If the key is unique to each record, no model will ever "
-                    "warm up: choose a key that repeats, such as a device or a host.",
-                    f"{self.rows:,}",
-                )
-        if evicted and evicted == self.evictions:
+    def _slots(
+        self, codes: Ints, keys: list[Hashable], *, learn: bool
+    ) -> tuple[Ints, list[tuple[int, Hashable]]]:
+        """The kernel's model number for each row, and the evictions that made room."""
+        models, roster = self._models, self._roster
+        known, count = roster.look_up(keys)
+        if not learn:
+            return known[codes] + 1, []
+        if count > len(roster.keys):
+            models.bank.resize(count + 1, len(models.lanes), most=roster.max_keys + 1)
+        slots, evicted = roster.admit(codes, keys, known)
+        if evicted and len(evicted) == self.evictions:
             log.warning(
                 "More than max_keys = %s keys: one-off and idle keys lose their models.", self.max_keys
             )
+        if not self._judged_keys and (evicted or self.rows > ROWS_TO_JUDGE_KEYS):
+            self._judged_keys = True
+            if len(self) + self.evictions == self.rows and not models.bank.fields["warm"][0]:
+                log.warning(UNIQUE_KEYS, f"{self.rows:,}")
+        return slots, evicted

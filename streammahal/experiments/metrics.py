@@ -1,9 +1,11 @@
-"""How well scores and flags match labels."""
+"""How well scores and flags match labels.
+
+scikit-learn is optional, so its two curves are counted here; the tests hold them to its figures.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
-from sklearn import metrics
 
 from streammahal.arrays import Bools, Floats, Ints
 from streammahal.experiments.streams import Stream
@@ -37,21 +39,24 @@ def measure(stream: Stream, scores: Floats, flags: Bools) -> tuple[Metrics, Curv
     events, delays = _delays(truth, flags, None if stream.keys is None else stream.keys[known])
     result = Metrics(
         false_alarm_rate=None if truth.all() else float(flags[~truth].mean()),
-        f1=float(metrics.f1_score(truth, flags)) if events else None,
+        f1=float(2 * (truth & flags).sum() / (truth.sum() + flags.sum())) if events else None,
         events=events,
         events_caught=len(delays),
         delay=float(delays.mean()) if len(delays) else None,
     )
     if truth.all() or not events:
         return result, None
-    false_alarms, found, _ = metrics.roc_curve(truth, scores)
-    precision, recall, _ = metrics.precision_recall_curve(truth, scores)
+    # For each distinct score from the top, the rows at or above it and the anomalies among them.
+    _, ranks = np.unique(-scores, return_inverse=True)
+    taken, hits = np.bincount(ranks).cumsum(), np.bincount(ranks, truth).cumsum()
+    recall, precision = np.r_[0, hits / hits[-1]], np.r_[1, hits / taken]
+    false_alarms = np.r_[0, (taken - hits) / (taken[-1] - hits[-1])]
     result = result._replace(
-        roc_auc=float(metrics.auc(false_alarms, found)),
-        average_precision=float(metrics.average_precision_score(truth, scores)),
-        best_f1=float(np.max(2 * precision * recall / np.maximum(precision + recall, 1e-300))),
+        roc_auc=float(np.trapezoid(recall, false_alarms)),
+        average_precision=float(np.diff(recall) @ precision[1:]),
+        best_f1=float(np.max(2 * hits / (taken + hits[-1]))),
     )
-    return result, Curves(_thinned(false_alarms, found), _thinned(recall, precision))
+    return result, Curves(_thinned(false_alarms, recall), _thinned(recall, precision))
 
 
 def _delays(truth: Bools, flags: Bools, keys: Ints | None) -> tuple[int, Ints]:

@@ -130,10 +130,14 @@ class Tally:
             self._shown_at = time.monotonic()
         self.rejected += len(batch.rejects)
 
+    @property
+    def keys(self) -> int:
+        return sum(self._keys.values())
+
     def __str__(self) -> str:
         records = _count(self.records, "record")
-        if keys := sum(self._keys.values()):
-            records += f" of {_count(keys, 'key')}"
+        if self.keys:
+            records += f" of {_count(self.keys, 'key')}"
         share = f" ({self.flagged / self.records:.2%})" if self.flagged else ""
         parts = [records, _count(self.flagged, "outlier") + share, _count(self.incidents, "incident")]
         if self.new_normals:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streammahal.arrays import Bools, Floats, Ints
-from streammahal.core.jit import kernel, routine, step
+from streammahal.core.jit import in_place, kernel, routine, step
 from streammahal.estimators.verdicts import Verdicts
 
 CELLS = 1024
@@ -130,7 +130,7 @@ def _fills(head: Any, score: float, at: float) -> bool:
     return not head.room
 
 
-@kernel
+@in_place
 def _add(
     heads: Records,
     whole: Records,

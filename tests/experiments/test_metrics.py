@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from sklearn import metrics
 
 from streammahal import InputError
 from streammahal.experiments.labels import read_labels
@@ -32,6 +33,17 @@ def test_each_metric():
             delay=2,
         )
     )
+
+
+@pytest.mark.parametrize("decimals", [0, 1, 9])
+def test_figures_are_scikit_learns(decimals):
+    rng = np.random.default_rng(0)
+    labels = rng.random(2000) < 0.1
+    scores = np.round(rng.normal(size=2000) + labels, decimals)
+    result, _ = measured(labels, scores > 1, scores)
+    assert result.roc_auc == pytest.approx(metrics.roc_auc_score(labels, scores))
+    assert result.average_precision == pytest.approx(metrics.average_precision_score(labels, scores))
+    assert result.f1 == pytest.approx(metrics.f1_score(labels, scores > 1))
 
 
 def test_events_follow_their_key():
