@@ -24,7 +24,7 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class _Unbuilt(JITCodeLibrary):  # type: ignore[misc]
-    """A step's code, only ever linked into a kernel. Building each on its own would treble the compile time."""
+    """A step's code, only ever linked into a kernel. Building each one would double the compile time."""
 
     def _optimize_final_module(self) -> None:
         pass

@@ -77,7 +77,6 @@ def _smoothed(model: Model, rules: Rules, work: Work, score_sq: float) -> float:
     # A root and a cap, so that one wild row does not lift the level for long.
     root = _rough_fourth_root(min(score_sq, 81.0 * model.alpha_inflation))
     work.level = model.level + SCORE_RATE * (root - model.level) if model.level else root
-    work.side = 1.0 if root > model.level else -1.0
     if not (model.waves and rules.smooth_score):
         return score_sq
     level_sq = work.level * work.level
@@ -86,6 +85,6 @@ def _smoothed(model: Model, rules: Rules, work: Work, score_sq: float) -> float:
 
 @step
 def _rough_fourth_root(number: float) -> float:
-    """Quarter the exponent. Rising, continuous and within 7%; two square roots would cost a tenth of a row."""
+    """Quarter the exponent: rising, continuous, within 7%, and far quicker than two square roots."""
     bits = (np.float64(number).view(np.int64) >> 2) + 3 * (_BITS_OF_ONE >> 2)
     return float(np.int64(bits).view(np.float64))

@@ -8,7 +8,7 @@ from streammahal.core.lanes import load, store
 from streammahal.core.moments import sample_size
 from streammahal.core.shift import INDEPENDENT_VARIANCE
 from streammahal.core.state import ACTIVE, Model, Rules, Work
-from streammahal.core.tail import heaviness
+from streammahal.core.tail import heaviness, median_multiple
 from streammahal.core.threshold import ALPHA, GUARD, MEDIAN, SHOULDER, set_limits
 
 # Dependent rows tell less than their number. These allowances are logs of factors, times the model's age.
@@ -93,4 +93,5 @@ def _measure_dependence(model: Model, rules: Rules) -> None:
             model.per_sd[j] = 1.0 / math.sqrt(scatter / divisor + rules.resolution[j] ** 2)
             wander = max(wander, INDEPENDENT_VARIANCE + model.average_variance[j])
     model.dependence = min(max((wander - 0.1) / 0.3, 0.0), 1.0)
-    model.waves = model.persistence > 3.0 / math.sqrt(min(model.steady + 1.0, 4000.0))
+    model.median = median_multiple(model)
+    model.waves = model.persistence > 0.1 + 2.0 / math.sqrt(model.steady + 1.0)

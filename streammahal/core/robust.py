@@ -8,7 +8,7 @@ from streammahal.core.new_normal import SHORT_RUN, forget_faster, note_strange_r
 from streammahal.core.shift import CALM, keep_averages
 from streammahal.core.state import Model, Rules, Work
 from streammahal.core.tail import observe
-from streammahal.core.threshold import GUARD, SHOULDER
+from streammahal.core.threshold import GUARD, MEDIAN, SHOULDER
 
 # Shares of strange rows at which they count as part of the stream.
 TOO_MANY_LONE, TOO_MANY_IN_TAIL, TOO_MANY_IN_BURSTS = 0.12, 0.05, 0.06
@@ -69,7 +69,9 @@ def _is_chronic(model: Model, rules: Rules, work: Work, strange: bool) -> bool:
 
 @step
 def _note_side(model: Model, work: Work) -> None:
+    """Follow whether successive rows fall on the same side of the median distance."""
+    side = 1.0 if work.distance_sq > model.median * work.limits[MEDIAN] else -1.0
     gain = max(1 / 2000, 1.0 / (model.steady + 1))
-    model.usual_side += gain * (work.side - model.usual_side)
-    model.persistence += gain * ((work.side - model.usual_side) * model.side - model.persistence)
-    model.side = work.side - model.usual_side
+    model.usual_side += gain * (side - model.usual_side)
+    model.persistence += gain * ((side - model.usual_side) * model.side - model.persistence)
+    model.side = side - model.usual_side

@@ -46,6 +46,8 @@ class Model(Block):
     inflation: float
     alpha_inflation: float
     """That factor for the guard limit, and for the threshold."""
+    median: float
+    """The median distance, as a multiple of the Gaussian one."""
     dependence: float
     """From 0 for independent rows to 1 for a stream with a wandering feature."""
     waves: float
@@ -77,7 +79,7 @@ class Model(Block):
     side: float
     usual_side: float
     persistence: float
-    """The last row's side of that level, the mean side, and the covariance of successive sides."""
+    """The last row's side of the median, the mean side, and the covariance of successive sides."""
     strange: float
     """Up by one for each strange row, down by two for each other."""
     strange_rows: float
@@ -191,7 +193,6 @@ class Work(Block):
     gross: float
     """1 if a single feature jumped."""
     level: float
-    side: float
 
     limits: Eight
     """The Gaussian law's quantiles, in the order of `threshold.TAILS`."""

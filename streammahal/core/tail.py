@@ -54,6 +54,11 @@ def heaviness(model: Model) -> float:
 
 
 @step
+def median_multiple(model: Model) -> float:
+    return math.exp(_crossing(model.above_median, _LOG_MEDIAN_STEPS, 0.5)) if model.judged else 1.0
+
+
+@step
 def _crossing(above: Vector, log_steps: Floats, share: float) -> float:
     """Log of the multiple of the Gaussian quantile that `share` of the rows exceed."""
     below: float = log_steps[0]

@@ -97,7 +97,8 @@ class Verdicts:
 
     @cached_property
     def score(self) -> Floats:
-        return np.sqrt(self._records["score_sq"])
+        score_sq: Floats = self._records["score_sq"]
+        return np.sqrt(score_sq)
 
     @cached_property
     def p_value(self) -> Floats:
