@@ -16,7 +16,7 @@ from streammahal.core.state import Model, Rules, Work
 from streammahal.core.threshold import ALPHA, GUARD, set_limits
 
 STALENESS = 40.0
-SCORE_RATE = 0.1
+SCORE_RATE = 0.06
 _BITS_OF_ONE = 1023 << 52
 
 

@@ -11,7 +11,8 @@ from streammahal.core.tail import observe
 from streammahal.core.threshold import GUARD, MEDIAN, SHOULDER
 
 # Shares of strange rows at which they count as part of the stream.
-TOO_MANY_LONE, TOO_MANY_IN_TAIL, TOO_MANY_IN_BURSTS = 0.12, 0.05, 0.06
+TOO_MANY_LONE, TOO_MANY_IN_TAIL, TOO_MANY_IN_BURSTS = 0.12, 0.03, 0.06
+TAIL_REACH = 2.5
 LONG_RUN = 60
 """A run counts as a burst for this many rows, so that one fault alone is never too many."""
 MOST_LEVERAGE = 3.0
@@ -55,16 +56,18 @@ def weigh(model: Model, rules: Rules, work: Work) -> float:
 @step
 def _is_chronic(model: Model, rules: Rules, work: Work, strange: bool) -> bool:
     """Whether strange rows, on their own or in bursts, are so common that they are part of the stream."""
-    lone = burst = 0.0
-    if strange and model.strange < LONG_RUN:
-        burst = (model.strange > 0) / TOO_MANY_IN_BURSTS
-        if model.strange < SHORT_RUN:
-            in_tail = model.heaviness > 0.1 and work.distance_sq < 5.0 * work.guard_sq
-            lone = 1.0 / (TOO_MANY_IN_TAIL if in_tail else TOO_MANY_LONE)
+    counts = strange and model.strange < LONG_RUN
+    lone = counts and model.strange < SHORT_RUN
+    in_tail = model.heaviness > 0.1 and work.distance_sq < TAIL_REACH * work.guard_sq
     # The tiny term keeps the decay away from subnormal numbers, which are slow.
-    model.lone_load += (lone + 1e-100 - model.lone_load) * (1 / 500)
-    model.burst_load += (burst + 1e-100 - model.burst_load) * (1 / 2000)
-    return rules.learn_chronic != 0 and max(model.lone_load, model.burst_load) > 1
+    model.lone_share += (lone + 1e-100 - model.lone_share) * (1 / 500)
+    model.tail_share += ((lone and in_tail) + 1e-100 - model.tail_share) * (1 / 500)
+    model.burst_share += ((counts and model.strange > 0) + 1e-100 - model.burst_share) * (1 / 2000)
+    return rules.learn_chronic != 0 and (
+        model.lone_share > TOO_MANY_LONE
+        or model.burst_share > TOO_MANY_IN_BURSTS
+        or (in_tail and model.tail_share > TOO_MANY_IN_TAIL)
+    )
 
 
 @step

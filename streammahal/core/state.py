@@ -85,9 +85,10 @@ class Model(Block):
     strange_rows: float
     strange_level: float
     """Number and typical squared distance of the strange rows since `strange` was last 0."""
-    lone_load: float
-    burst_load: float
-    """Recent shares of far rows, on their own and in bursts, as multiples of what is too many."""
+    lone_share: float
+    tail_share: float
+    burst_share: float
+    """Recent shares of strange rows: on their own, at the edge of a heavy tail, and in bursts."""
     relearning: float
     """Rows left in which all is learned, after a new normal."""
     mean_rows: float
