@@ -37,16 +37,18 @@ def judge(model: Model, rules: Rules, work: Work, table: Vector, verdict: Any) -
         sample = sample_size(model) if rules.calibrate else math.inf
         set_limits(work, table, sample)
     gaussian_sq = threshold_sq = work.limits[ALPHA]
-    distance_sq = drop_harmless(model, rules, work) if rules.one_sided else work.distance_sq
-    # The reciprocal does not wait for the distance, and the root is left to whoever reads the score.
-    per_gaussian_sq = 1.0 / gaussian_sq
-    score_sq, shifted = distance_sq * per_gaussian_sq, False
+    shift, shifted = 0.0, False
     if rules.adaptive:
         raised = _staleness(model, rules, work.limits[GUARD] * model.inflation)
         threshold_sq *= model.alpha_inflation * raised
         work.guard_sq = work.limits[GUARD] * model.inflation * raised
         work.far = work.distance_sq > work.guard_sq
         shift = measure_shift(model, rules, work, model.jump_sq * raised, raised)
+    distance_sq = drop_harmless(model, rules, work) if rules.one_sided else work.distance_sq
+    # The reciprocal does not wait for the distance, and the root is left to whoever reads the score.
+    per_gaussian_sq = 1.0 / gaussian_sq
+    score_sq = distance_sq * per_gaussian_sq
+    if rules.adaptive:
         score_sq = _smoothed(model, rules, work, score_sq)
         shifted = shift > 1 and distance_sq <= threshold_sq
         if shifted:

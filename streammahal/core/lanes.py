@@ -153,11 +153,18 @@ def total(_: Any, a: Any) -> Any:
     return types.float64(a), _across(ir.IRBuilder.fadd)
 
 
+def _greater(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+@_function
+def greater(_: Any, a: Any, b: Any) -> Any:
+    return _lanes(a, b), _on_lanes(_greater)
+
+
 @_function
 def largest(_: Any, a: Any) -> Any:
-    return types.float64(a), _across(
-        lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), x, y)
-    )
+    return types.float64(a), _across(_greater)
 
 
 @_function

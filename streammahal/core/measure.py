@@ -127,20 +127,20 @@ def explain(model: Model, rules: Rules, work: Work, causes: Vector, shifted: boo
 
     With u = P e, feature j lies u_j / P_jj from what the others predict, and the squared distance would
     fall by u_j^2 / P_jj without it. Shares are those falls, scaled to sum to 1. When the moving
-    averages are what is `shifted`, the shares are theirs, and what is expected is the mean.
+    averages are what is `shifted`, the shares are theirs, and what is expected is what each was taken from.
     """
     width, size, whole = model.width, model.size, 0.0
     for j in range(size):
         observed = expected = share = float("nan")
         if model.role[j] and work.present[j] > 0:
             observed, surprise, share = work.row[j], work.deviation[j], 0.0
-            if shifted:
-                share = work.shifted[j]
-            elif work.counted[j]:
+            if work.counted[j] and (work.surprised[j] or not shifted):
                 scaled_surprise = work.solved[j] / own_precision(model, rules, work, j)
                 surprise, share = scaled_surprise / work.spread[j], scaled_surprise * work.solved[j]
             elif rules.direction[j] * surprise >= 0:
                 share = _flat_term(model, rules, work, j)
+            if shifted:
+                share = work.shifted[j]
             expected = model.origin[j] + model.mean[j] + (work.deviation[j] - surprise)
             whole += share
         causes[j], causes[width + j], causes[2 * width + j] = observed, expected, share

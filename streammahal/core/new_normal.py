@@ -43,6 +43,7 @@ def accept_if_lasting(model: Model, rules: Rules) -> bool:
             model.origin[j], model.mean[j] = model.strange_mean[j] if lasting else model.former_mean[j], 0.0
             model.former_mean[j] = current
     clear(model.average, model.width)
+    clear(model.surprise, model.width)
     model.former_features = lasting * _warm_features(model)
     model.relearning = RELEARNING_ROWS
     model.strange, model.mean_rows = 0.0, MEAN_MEMORY

@@ -7,7 +7,7 @@ from streammahal.core.jit import routine, step
 from streammahal.core.lanes import load, store
 from streammahal.core.moments import sample_size
 from streammahal.core.shift import INDEPENDENT_VARIANCE
-from streammahal.core.state import ACTIVE, Model, Rules, Work
+from streammahal.core.state import ACTIVE, MAHALANOBIS, Model, Rules, Work
 from streammahal.core.tail import heaviness, median_multiple
 from streammahal.core.threshold import ALPHA, GUARD, MEDIAN, SHOULDER, set_limits
 
@@ -48,9 +48,11 @@ def review(model: Model, rules: Rules, work: Work, table: Vector) -> None:
     model.burst_room = guard * math.expm1(16.0 * burstiness) * model.waves * rules.learn_bursts
 
     # One feature's quantile, moved out until all features together take about a tenth of alpha.
-    share = 1.9 * math.log(8.0 * max(model.rank + model.deficiency, 1.0))
+    share = 1.9 * math.log(16.0 * max(model.rank + model.deficiency, 1.0))
     doubt = 1.1 * (1.0 + 200.0 / age(model)) * math.exp(0.6 * log_inflation)
     model.shift_guard, model.shift_threshold = doubt * (table[GUARD] + share), doubt * (table[ALPHA] + share)
+    # With a heavy tail, the relations between features move too much to hold them so tightly.
+    model.heeds_surprise = rules.find_surprises * (model.heaviness < 0.3)
     model.shift_doubt = 1200.0 / age(model)
 
     _keep_limits(model, rules, work, table)
@@ -86,11 +88,13 @@ def _measure_dependence(model: Model, rules: Rules) -> None:
     """Each feature's scale, how far the loosest one wanders, and whether distances come in waves."""
     wander = 0.0
     for j in range(model.size):
-        model.per_sd[j] = 0.0
+        model.per_sd[j] = model.per_surprise[j] = 0.0
         if model.role[j] == ACTIVE:
             divisor = abs(model.weight[j] - model.weight_sq[j] / model.weight[j]) + model.prior_rows
             scatter = model.scatter[j * model.width + j] + model.prior_rows * rules.prior[j]
             model.per_sd[j] = 1.0 / math.sqrt(scatter / divisor + rules.resolution[j] ** 2)
+            if rules.metric == MAHALANOBIS:
+                model.per_surprise[j] = 1.0 / math.sqrt(model.inverse[j * model.width + j])
             wander = max(wander, INDEPENDENT_VARIANCE + model.average_variance[j])
     model.dependence = min(max((wander - 0.1) / 0.3, 0.0), 1.0)
     model.median = median_multiple(model)

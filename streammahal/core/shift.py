@@ -1,10 +1,12 @@
-"""Small lasting shifts: a moving average of each feature, against its own variance.
+"""Small lasting shifts: moving averages, each against its own variance.
 
-Only rows that are not far out themselves go into it, so a spike leaves no trail.
+A feature has two: of its deviation from the mean, and of its surprise, the deviation from what the others
+predict. Only rows that are not far out themselves go into them, so a spike leaves no trail.
 """
 
+from streammahal.core.blocks import Vector
 from streammahal.core.jit import step
-from streammahal.core.lanes import LANES, Lanes, any_of, largest, load, repeat, store, where
+from streammahal.core.lanes import LANES, Lanes, any_of, greater, largest, load, repeat, store, where
 from streammahal.core.state import Model, Rules, Work
 
 RATE = 0.07
@@ -30,23 +32,22 @@ def measure_shift(model: Model, rules: Rules, work: Work, gross_sq: float, raise
     bar = raised * (HOLD if model.shifted_rows >= HOLD_AFTER and not model.burst_room else 1.0)
     most = most_shown = gross = repeat(0.0)
     for j in range(0, model.width, LANES):
-        present, old, extra = (
-            load(work.present, j) > 0.0,
-            load(model.average, j),
-            load(model.average_variance, j),
-        )
-        z = load(work.deviation, j) * load(model.per_sd, j) * present
-        average, variance = old + RATE * present * (z - old), INDEPENDENT_VARIANCE + extra
-        # A feature that wanders has had few independent looks at its own variance.
-        allowed = (
-            variance + model.shift_doubt * variance * variance + INDEPENDENT_VARIANCE * drift_sq(rules, extra)
-        )
-        shift = present * average * average / allowed
-        shown = shift * (z * average > 0.5 * average * average) * (average * load(rules.direction, j) >= 0.0)
-        store(work.average, j, average)
-        store(work.shifted, j, shown)
-        most, most_shown = where(shift > most, shift, most), where(shown > most_shown, shown, most_shown)
+        present, direction = load(work.present, j) > 0.0, load(rules.direction, j)
+        z, old = load(work.deviation, j) * load(model.per_sd, j), load(model.average, j)
         gross += present * (z - old) * (z - old) > gross_sq
+        extra = load(model.average_variance, j)
+        average, shift, shown = _move_on(model, z, old, extra, drift_sq(rules, extra), present, direction)
+        store(work.average, j, average)
+
+        z, old = load(work.solved, j) * load(model.per_surprise, j), load(model.surprise, j)
+        extra, counts = load(model.surprise_variance, j), model.heeds_surprise
+        average, surprise, surprise_shown = _move_on(model, z, old, extra, repeat(0.0), present, direction)
+        store(work.surprise, j, average)
+
+        shift, shown = greater(shift, counts * surprise), greater(shown, counts * surprise_shown)
+        store(work.shifted, j, shown)
+        store(work.surprised, j, shown <= counts * surprise_shown)
+        most, most_shown = greater(shift, most), greater(shown, most_shown)
     work.shift, work.gross = 0.0, any_of(gross)
     if (
         work.far
@@ -60,13 +61,33 @@ def measure_shift(model: Model, rules: Rules, work: Work, gross_sq: float, raise
 
 
 @step
+def _move_on(
+    model: Model, z: Lanes, old: Lanes, extra: Lanes, drift: Lanes, present: Lanes, direction: Lanes
+) -> tuple[Lanes, Lanes, Lanes]:
+    """The new averages, their squares over their variances, and those that are borne out and harmful."""
+    average, variance = old + RATE * present * (z - old), INDEPENDENT_VARIANCE + extra
+    # A feature that wanders has had few independent looks at its own variance.
+    allowed = variance + model.shift_doubt * variance * variance + INDEPENDENT_VARIANCE * drift
+    shift = where(present, average * average / allowed, 0.0)
+    harmful = where(average * direction >= 0.0, shift, 0.0)
+    return average, shift, where(z * average > 0.5 * average * average, harmful, 0.0)
+
+
+@step
 def keep_averages(model: Model, work: Work, steady: bool) -> None:
     """Take the row into the averages; if it is `steady`, into their variances too."""
     model.steady += steady
     model.shifted_rows = model.shifted_rows + 1 if work.shift > 1 else 0.0
     gain = steady * max(VARIANCE_RATE, 1.0 / (model.steady + 20.0))
-    for j in range(0, model.width, LANES):
-        average, extra = load(work.average, j), load(model.average_variance, j)
-        extra += gain * (load(work.present, j) > 0.0) * (average * average - INDEPENDENT_VARIANCE - extra)
-        store(model.average, j, average)
-        store(model.average_variance, j, where(extra > 0.0, extra, 0.0))
+    _keep(model.average, model.average_variance, work.average, gain, work)
+    _keep(model.surprise, model.surprise_variance, work.surprise, gain, work)
+
+
+@step
+def _keep(averages: Vector, variances: Vector, new: Vector, gain: float, work: Work) -> None:
+    for j in range(0, work.width, LANES):
+        average, extra = load(new, j), load(variances, j)
+        gap = average * average - INDEPENDENT_VARIANCE - extra
+        extra += where(load(work.present, j) > 0.0, gain * gap, 0.0)
+        store(averages, j, average)
+        store(variances, j, greater(extra, 0.0))

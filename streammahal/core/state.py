@@ -62,6 +62,7 @@ class Model(Block):
     shift_guard: float
     shift_threshold: float
     shift_doubt: float
+    heeds_surprise: float
     jump_sq: float
     limits_dof: float
     limits_sample: float
@@ -124,6 +125,10 @@ class Model(Block):
     """Moving average of each feature, in standard deviations from the mean."""
     average_variance: Vector
     """Its variance beyond that which independent rows give."""
+    per_surprise: Vector
+    surprise: Vector
+    surprise_variance: Vector
+    """The same three for the deviation from what the other features predict."""
 
     scatter: Matrix
     inverse: Matrix
@@ -163,6 +168,7 @@ class Rules(Block):
     learn_bursts: float
     learn_chronic: float
     find_shifts: float
+    find_surprises: float
     smooth_score: float
 
     resolution: Vector
@@ -214,6 +220,9 @@ class Work(Block):
     counted: Vector
     """1 for the features in the distance."""
     average: Vector
+    surprise: Vector
+    surprised: Vector
+    """1 where `shifted` is the surprise's."""
     shifted: Vector
     """Each moving average's square over its variance, where the row bears it out."""
     order: Vector

@@ -17,7 +17,7 @@ from streammahal.core.blocks import BY_FEATURE
 from streammahal.core.kernel import compiled_run
 from streammahal.core.state import LARGEST, VERDICT, Model
 from streammahal.errors import InputError, did_you_mean
-from streammahal.estimators.rules import kernel_rules
+from streammahal.estimators.rules import kernel_rules, meaning
 from streammahal.estimators.tables import Name, Names, Record, as_number
 from streammahal.estimators.verdicts import Cause, Verdict, ranked_causes
 
@@ -163,7 +163,7 @@ class Models:
     def _point_out_unknown_names(self, features: Names) -> None:
         for setting, value in self.settings.items():
             for name in value if isinstance(value, Mapping) else ():
-                if name not in features:
+                if meaning(name, features) not in features:
                     hint = did_you_mean(str(name), map(str, features))
                     log.warning("%s names %r, which is not a feature so far.%s", setting, name, hint)
 

@@ -7,7 +7,8 @@ from typing import Any, Literal
 
 from streammahal.core.state import EUCLIDEAN, MAHALANOBIS, STANDARDIZED
 from streammahal.errors import SettingsError, did_you_mean
-from streammahal.estimators.tables import Names
+from streammahal.estimators.tables import Name, Names
+from streammahal.spelling import fold
 
 Metric = Literal["mahalanobis", "standardized", "euclidean"]
 METRICS = {"mahalanobis": MAHALANOBIS, "standardized": STANDARDIZED, "euclidean": EUCLIDEAN}
@@ -20,6 +21,7 @@ MECHANISMS = {
     "learn_bursts": True,
     "learn_chronic": True,
     "find_shifts": True,
+    "find_surprises": True,
     "smooth_score": True,
 }
 
@@ -87,12 +89,22 @@ def check_names(given: Mapping[str, Any], known: Mapping[str, Any]) -> None:
             raise SettingsError(f"No setting {name!r}.{did_you_mean(name, known)}")
 
 
+def meaning(name: Name, features: Names) -> Name:
+    """The feature that a name in a setting stands for, in whatever letter case and spacing."""
+    if name in features:
+        return name
+    return next((feature for feature in features if fold(str(feature)) == fold(str(name))), name)
+
+
 def kernel_rules(settings: Mapping[str, Any], features: Names) -> dict[str, Any]:
     """Settings that an estimator does not have are the textbook's."""
 
     def by_feature(name: str) -> list[Any]:
         value = settings.get(name)
-        return [value.get(feature) if isinstance(value, Mapping) else value for feature in features]
+        if not isinstance(value, Mapping):
+            return [value] * len(features)
+        meant = {meaning(key, features): each for key, each in value.items()}
+        return [meant.get(feature) for feature in features]
 
     warmup, freeze_after = settings.get("warmup"), settings.get("freeze_after")
     direction = [DIRECTIONS.get(each, 0.0) for each in by_feature("direction")]

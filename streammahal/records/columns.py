@@ -8,10 +8,11 @@ from functools import lru_cache
 
 from streammahal.errors import InputError, did_you_mean
 from streammahal.records.cells import IGNORED, KEY, LABEL, TEXTS, TIME, UNDECIDED
-from streammahal.records.names import fold, is_id, is_time
+from streammahal.records.names import is_id, is_time
 from streammahal.records.numbers import parse_number
 from streammahal.records.settings import RecordSettings
 from streammahal.records.text import listed, printable
+from streammahal.spelling import fold
 
 log = logging.getLogger(__name__)
 

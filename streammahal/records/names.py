@@ -1,7 +1,6 @@
 """What a column's name and first value say about it."""
 
 import re
-import unicodedata
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W_A-Z]+|#")
 _DATE = re.compile(r"\d{4}([-/.])\d\d?\1\d\d?\b|\d{4}-\d\d-\d\dT|\d\d?([-/. ])(\d\d?|[A-Za-z]{3,9})\2\d{4}\b")
@@ -16,11 +15,6 @@ _STAMP = {"timestamp", "ts", "datetime", "date"}
 _TIME = _STAMP | {"time", "epoch", "unixtime"}
 _TIME_DETAIL = {"stamp", "event", "unix", "utc", "local", "s", "sec", "seconds", "ms", "millis", "us", "ns"}
 _MOMENT = _TIME | {"t", "at", "created", "updated", "received", "sent"}
-
-
-def fold(name: str) -> str:
-    """A name without what people do not tell apart: letter case, spaces, dashes and underscores."""
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def is_time(name: str, text: str, number: float | None) -> bool:

@@ -72,6 +72,23 @@ def test_a_small_lasting_shift_is_found_and_named():
     assert np.mean([verdicts.causes(row)[0].feature == 2 for row in verdicts.flagged if row > 3000]) > 0.95
 
 
+def test_an_offset_far_smaller_than_a_sensors_range_is_found_from_the_others():
+    X = autocorrelated(2300, 1, 0.95) + 0.3 * normal(2300, 6, seed=1)
+    X[2000:, 2] += 0.6
+    verdicts = Detector().process(X)
+    assert (
+        verdicts.is_outlier[2000:].mean() > 0.7 > 10 * Detector.textbook().process(X).is_outlier[2000:].mean()
+    )
+    firsts = [verdicts.causes(row)[0] for row in verdicts.flagged if row > 2000]
+    assert np.mean([cause.observed - cause.expected for cause in firsts]) == pytest.approx(0.6, abs=0.15)
+
+
+def test_settings_match_features_in_any_letter_case():
+    detector = Detector(direction={"flow_rate": "up"})
+    detector.process(normal(200, 1), features=["Flow Rate"])
+    assert detector.process([{"Flow Rate": -10}, {"Flow Rate": 10}]).is_outlier.tolist() == [False, True]
+
+
 def test_a_spike_in_a_slow_stream_is_flagged_alone_and_ranked_first():
     X = autocorrelated(5000, 6, 0.95)
     X[3000, 1] += 10

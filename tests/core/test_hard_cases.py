@@ -208,6 +208,14 @@ def test_outliers_do_not_hide_each_other(features, memory, seed):
     assert verdicts.is_outlier[~shifted].mean() < 0.003
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_outliers_that_no_single_feature_shows_do_not_hide_from_the_first_row(seed):
+    X, shifted = normal(20_000, 8, seed), np.random.default_rng(seed).random(20_000) < 0.03
+    X[shifted] += 10 / np.sqrt(8)
+    verdicts = Detector().process(X)
+    assert verdicts.is_outlier[shifted & verdicts.is_warm].mean() >= 0.99
+
+
 @pytest.mark.parametrize("rows", [[0], [0, 1, 2], [5, 17, 33, 48], range(25, 35), range(0, 50, 5)])
 @pytest.mark.parametrize("size", [15, 1e3, 1e12])
 def test_gross_outliers_in_the_warm_up(rows, size):
