@@ -1,7 +1,7 @@
 """`streammahal detect`, as a whole process, beside a csv or orjson loop with river's HalfSpaceTrees.
 
-Each side has one core. The peer's rate is steady, so it reads a part of the file, and its start-up is not
-counted; ours is. Run alone: python benchmarks/detect.py [SCALE]
+Each side has one core, unless a row says two. The peer's rate is steady, so it reads a part of the file, and its start-up is not
+counted; ours is. Run alone: python -m benchmarks.detect [SCALE]
 """
 
 import csv
@@ -28,6 +28,8 @@ CASES = (
     ("CSV", "csv", {}, (), 30),
     ("CSV, --emit all", "csv", {}, ("--emit", "all"), None),
     ("JSON Lines", "jsonl", {}, (), 15),
+    ("CSV, on two cores", "csv", {}, (), None),
+    ("JSON Lines, on two cores", "jsonl", {}, (), None),
     ("CSV, 1% bad records", "csv", {"bad": True}, (), None),
     ("JSON Lines, 1% bad records", "jsonl", {"bad": True}, (), None),
     ("CSV, 20% outliers, all flagged", "csv", {"outliers": 0.2}, ("--freeze-after", "1000"), None),
@@ -47,7 +49,13 @@ def rows(scale: float = 1.0) -> Iterator[tuple[str, str, float, float, float | N
             _ours(path, flags, 2000)  # compiles, if need be
             _write(path, form, count, **stream)
             peer = f"{'csv' if form == 'csv' else 'orjson'} loop + HalfSpaceTrees"
-            yield f"detect, {work}", peer, _ours(path, flags, count), _peer(path, form), target
+            yield (
+                f"detect, {work}",
+                peer,
+                _ours(path, flags, count, 1 + ("two cores" in work)),
+                _peer(path, form),
+                target,
+            )
 
 
 def _write(
@@ -75,11 +83,11 @@ def _write(
             file.write(text)
 
 
-def _ours(path: Path, flags: tuple[str, ...], count: int) -> float:
+def _ours(path: Path, flags: tuple[str, ...], count: int, core_count: int = 1) -> float:
     command = [sys.executable, "-m", "streammahal", "detect", str(path)]
     command += [flag.format(folder=path.parent) for flag in flags]
     cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {max(cores)})  # the child inherits it
+    os.sched_setaffinity(0, sorted(cores)[-core_count:])  # the child inherits it
     try:
         started = time.perf_counter()
         result = subprocess.run(

@@ -1,6 +1,7 @@
 """Every speed figure, beside its peer in the same run: python -m benchmarks.speed [PART ...] [--scale X]."""
 
 import argparse
+import logging
 import os
 import subprocess
 import sys
@@ -51,6 +52,7 @@ def print_startup() -> None:
         first = seconds("detect", small, repeats=1, NUMBA_CACHE_DIR=folder)
         print(f"| The same, compiling first | {first:.0f} s | 20 s |")
     X, keys = np.zeros((100_000, 8)), [f"pump-{key}" for key in range(100_000)]
+    logging.disable()  # keys that never repeat are pointed out
     KeyedDetector().process(X[:100], keys[:100])
     tracemalloc.start()
     fleet = KeyedDetector()

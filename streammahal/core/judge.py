@@ -30,7 +30,7 @@ def judge(model: Model, rules: Rules, work: Work, table: Vector, verdict: Any) -
         verdict.threshold_sq, verdict.dof, verdict.sample = table[ALPHA], 1.0, math.inf
         verdict.is_outlier = False
         return False
-    if work.law_dof == model.limits_dof and work.law_gain == 1 and work.law_shift == 0:
+    if model.limits_sample and work.law_dof == model.rank and work.law_gain == 1 and work.law_shift == 0:
         sample = model.limits_sample
         store(work.limits, 0, load(model.limits, 0))
     else:

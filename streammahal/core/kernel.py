@@ -87,6 +87,7 @@ def _run_rows(
     causes: Floats,
     action: int,
     width: int,
+    slot_count: int,
 ) -> tuple[int, int]:
     size, length, explained = len(columns), models.shape[1], 0
     rules = rules_at(ahead(start(setup), 8), width, size)
@@ -96,7 +97,7 @@ def _run_rows(
         is_given = j < size and columns[j] >= 0
         offsets[j], work.lacking[j] = (columns[j] * rows.strides[1], 0.0) if is_given else (0, math.nan)
     for i in range(len(rows)):
-        model = model_at(_fetch(models, slots[i], length) if len(slots) else start(models), width, size)
+        model = model_at(_fetch(models, slots[i], length) if slot_count else start(models), width, size)
         if action == REBUILD:
             rebuild(model, rules, work)
             if model.warm:
@@ -105,12 +106,12 @@ def _run_rows(
         row = ahead(start(rows), i * (rows.strides[0] >> 3))
         for j in range(0, width, LANES):
             store(work.row, j, gather(row, ahead(offsets, j)) + load(work.lacking, j))
-        _send_for(models, slots, i, 0)
+        _send_for(models, slots, slot_count, i, 0)
         measure(model, rules, work)
-        _send_for(models, slots, i, 1)
+        _send_for(models, slots, slot_count, i, 1)
         verdict = verdicts[i]
         shifted = judge(model, rules, work, table, verdict)
-        _send_for(models, slots, i, 2)
+        _send_for(models, slots, slot_count, i, 2)
         if action == COMPARE:
             verdict.score_sq = log_determinant(model, rules, work)
         elif action == WHITEN:
@@ -121,10 +122,10 @@ def _run_rows(
             explained += 1
         if action == LEARN and ((work.complete and model.warm) or _has_values(work)):
             _absorb(model, rules, work, table, verdict)
-        _send_for(models, slots, i, 3)
+        _send_for(models, slots, slot_count, i, 3)
         is_full = explained == len(causes)
         if width > LANES and (
-            is_full or i + 1 == len(rows) or (len(slots) and not 0 <= slots[i] == slots[i + 1])
+            is_full or i + 1 == len(rows) or (slot_count and not 0 <= slots[i] == slots[i + 1])
         ):
             complete_scatter(model, work)
         if is_full:
@@ -141,9 +142,9 @@ def _fetch(models: Floats, slot: int, length: int) -> Vector:
 
 
 @step
-def _send_for(models: Floats, slots: Ints, i: int, quarter: int) -> None:
+def _send_for(models: Floats, slots: Ints, slot_count: int, i: int, quarter: int) -> None:
     """Bring a quarter of a later row's model into the cache. All of it at once would stall this row."""
-    if i + AHEAD < len(slots):
+    if slot_count and i + AHEAD < slot_count:
         later = ahead(start(models), max(slots[i + AHEAD], ~slots[i + AHEAD]) * models.shape[1])
         for j in range(quarter * BUSY_LINES // 4, (quarter + 1) * BUSY_LINES // 4):
             prefetch(ahead(later, j * LANES))
@@ -164,11 +165,11 @@ def _run(
     A negative slot ~s first makes model s a copy of model 0. With no slots, every row goes to model 0.
     `columns` gives each feature's column in `rows`, or -1. Returns the rows done and the causes written.
     """
-    width = causes.shape[2]
-    # The same code twice over: with the width known, its loops disappear.
-    if width == LANES:
-        return _run_rows(models, setup, rows, columns, slots, verdicts, causes, action, LANES)
-    return _run_rows(models, setup, rows, columns, slots, verdicts, causes, action, width)
+    width, arguments = causes.shape[2], (models, setup, rows, columns, slots, verdicts, causes, action)
+    # The same code three times over: with its last arguments known, loops and branches disappear.
+    if width > LANES:
+        return _run_rows(*arguments, width, len(slots))
+    return _run_rows(*arguments, LANES, len(slots)) if len(slots) else _run_rows(*arguments, LANES, 0)
 
 
 _MATRIX, _INDICES = types.float64[:, ::1], types.int64[::1]

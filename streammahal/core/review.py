@@ -51,8 +51,6 @@ def review(model: Model, rules: Rules, work: Work, table: Vector) -> None:
     share = 1.9 * math.log(16.0 * max(model.rank + model.deficiency, 1.0))
     doubt = 1.1 * (1.0 + 200.0 / age(model)) * math.exp(0.6 * log_inflation)
     model.shift_guard, model.shift_threshold = doubt * (table[GUARD] + share), doubt * (table[ALPHA] + share)
-    # With a heavy tail, the relations between features move too much to hold them so tightly.
-    model.heeds_surprise = rules.find_surprises * (model.heaviness < 0.3)
     model.shift_doubt = 1200.0 / age(model)
 
     _keep_limits(model, rules, work, table)
@@ -61,9 +59,9 @@ def review(model: Model, rules: Rules, work: Work, table: Vector) -> None:
 @step
 def _keep_limits(model: Model, rules: Rules, work: Work, table: Vector) -> None:
     """Spare complete rows the look-up, once a few more rows no longer move their limits."""
-    model.limits_sample = sample_size(model) if rules.calibrate else math.inf
-    model.limits_dof = model.rank if model.limits_sample > 1000 + 50 * model.rank else -1.0
-    set_limits(work, table, model.limits_sample)
+    sample = sample_size(model) if rules.calibrate else math.inf
+    model.limits_sample = sample if sample > 1000 + 50 * model.rank else 0.0
+    set_limits(work, table, sample)
     store(model.limits, 0, load(work.limits, 0))
 
 

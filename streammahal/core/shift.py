@@ -30,6 +30,8 @@ def drift_sq(rules: Rules, average_variance: Lanes) -> Lanes:
 def measure_shift(model: Model, rules: Rules, work: Work, gross_sq: float, raised: float) -> float:
     """Move the averages on, in `work`. Returns the largest of `work.shifted` as a share of the threshold."""
     bar = raised * (HOLD if model.shifted_rows >= HOLD_AFTER and not model.burst_room else 1.0)
+    # With a heavy tail, the relations between features move too much to hold them so tightly.
+    counts = rules.find_surprises * (model.heaviness < 0.3)
     most = most_shown = gross = repeat(0.0)
     for j in range(0, model.width, LANES):
         present, direction = load(work.present, j) > 0.0, load(rules.direction, j)
@@ -40,7 +42,7 @@ def measure_shift(model: Model, rules: Rules, work: Work, gross_sq: float, raise
         store(work.average, j, average)
 
         z, old = load(work.solved, j) * load(model.per_surprise, j), load(model.surprise, j)
-        extra, counts = load(model.surprise_variance, j), model.heeds_surprise
+        extra = load(model.surprise_variance, j)
         average, surprise, surprise_shown = _move_on(model, z, old, extra, repeat(0.0), present, direction)
         store(work.surprise, j, average)
 

@@ -62,11 +62,9 @@ class Model(Block):
     shift_guard: float
     shift_threshold: float
     shift_doubt: float
-    heeds_surprise: float
     jump_sq: float
-    limits_dof: float
     limits_sample: float
-    """The law that `limits` are for. No law (-1) while they change too quickly to keep."""
+    """The sample size that `limits` are for, at full rank; 0 while they change too quickly to keep."""
 
     # The recent past.
     judged: float

@@ -71,7 +71,7 @@ def test_a_replay_gives_the_same_models_incidents_and_letters():
 
 
 def test_state_of_format_1_still_loads():
-    """`python -m tests.kafka.test_state` wrote these records. Once released, they stay as they are."""
+    """The fixture is `STORED` as the release that introduced format 1 wrote it. Never write it again."""
     stored = msgspec.json.decode(FORMAT_1.read_bytes(), type=dict[str, bytes])
     restored = restore({key.encode(): value for key, value in stored.items()})
     assert (restored.position, restored.letters, restored.setup.key) == (800, {"1": b"new"}, "device")
@@ -162,8 +162,3 @@ def test_wrong_contents_under_a_valid_checksum_are_refused_or_usable(number, dat
         assert "state" in str(error)
     else:
         assert len(restored.pipeline.step(batch(9)).verdicts) == 100
-
-
-if __name__ == "__main__":
-    records = msgspec.json.encode({key.decode(): value for key, value in STORED.items()})
-    FORMAT_1.write_bytes(msgspec.json.format(records) + b"\n")
