@@ -1,7 +1,7 @@
 """`streammahal detect`, as a whole process, beside a csv or orjson loop with river's HalfSpaceTrees.
 
-Each side has one core, unless a row says two. The peer's rate is steady, so it reads a part of the file, and its start-up is not
-counted; ours is. Run alone: python -m benchmarks.detect [SCALE]
+Each side has one core, unless a row says two. The peer's rate is steady, so it reads a part of the file,
+and its start-up is not counted; ours is. Run alone: python -m benchmarks.detect [SCALE]
 """
 
 import csv

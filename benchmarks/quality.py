@@ -14,6 +14,8 @@ from benchmarks.labelled import Labelled, streams, suites
 from streammahal import Detector, Stream
 from streammahal.estimators.rules import MECHANISMS
 from streammahal.experiments.metrics import measure
+from streammahal.experiments.simulated import simulate
+from tests import oracle
 
 PROFILES = Path(__file__).parent.parent / "configs"
 
@@ -46,6 +48,19 @@ def frozen_and_pooled(suite: list[Labelled], settings: dict) -> str:
     return f"F1 {f1:.3f} at {flagged[~truth].mean():.1%} false alarms"
 
 
+def simulated(settings: dict) -> list[float]:
+    """The share of anomalous rows flagged in two kinds of trouble that the public suites lack."""
+    shares = []
+    for seed in range(20):
+        cluster = simulate("contamination", seed)
+        flagged = Detector(**settings).process(cluster.values).is_outlier
+        sensors = oracle.autocorrelated(2300, 1, 0.95, seed) + 0.3 * oracle.normal(2300, 6, seed + 100)
+        sensors[2000:, 0] += 0.6
+        offset = Detector(**settings).process(sensors).is_outlier[2000:]
+        shares.append([flagged[100:][cluster.labels[100:] == 1].mean(), offset.mean()])
+    return list(np.mean(shares, axis=0))
+
+
 def main(data: Path) -> None:
     loaded = {suite.name: list(streams(suite)) for suite in suites(data)}
 
@@ -53,7 +68,8 @@ def main(data: Path) -> None:
         return [np.nanmean([figures(each, settings) for each in suite], axis=0) for suite in loaded.values()]
 
     def print_row(name: str, settings: dict) -> None:
-        print(f"| {name} |", *(f"{ap:.2f} / {f1:.2f} / {far:.1%} |" for ap, f1, far, _ in means(settings)))
+        cells = [f"{ap:.2f} / {f1:.2f} / {far:.1%}" for ap, f1, far, _ in means(settings)]
+        print("|", " | ".join([name, *cells, *(f"{share:.0%}" for share in simulated(settings))]), "|")
 
     print(
         "| Suite | Average precision | F1 | False alarms | Events caught | Top cause right |\n"
@@ -64,7 +80,11 @@ def main(data: Path) -> None:
         cause = "" if suite[0].causes is None else f"{np.mean([*map(top_cause_is_right, suite)]):.1%}"
         print(f"| {name} | {ap:.3f} | {f1:.3f} | {far:.1%} | {caught:.0%} | {cause} |")
 
-    print("\n| Detector |", *(f"{name} |" for name in loaded), "\n" + "|---" * (len(loaded) + 1) + "|")
+    print(
+        "\n|",
+        " | ".join(["Detector", *loaded, "Cluster", "Offset"]),
+        "|\n" + "|---" * (len(loaded) + 3) + "|",
+    )
     print_row("Default", {})
     print_row("Textbook", Detector.TEXTBOOK)
     print_row("Without `robust`", {"robust": False})
@@ -72,7 +92,6 @@ def main(data: Path) -> None:
         with patch.dict(MECHANISMS, {mechanism: False}):
             print_row(f"Without `{mechanism}`", {})
     plant = tomllib.loads((PROFILES / "plant.toml").read_text())
-    print_row("configs/plant.toml", plant)
     if "skab" in loaded:
         for name, settings in ("the default", {}), ("configs/plant.toml", plant):
             print(f"\nskab, frozen and pooled, {name}: {frozen_and_pooled(loaded['skab'], settings)}")

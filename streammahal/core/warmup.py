@@ -64,8 +64,7 @@ def screen_first_values(model: Model, rules: Rules, work: Work) -> None:
         if work.present[j] > 0 and 0 <= place < kept and not (model.screened and model.role[j]):
             model.first_rows[place * width + j] = work.row[j] if work.row[j] else KEPT_ZERO
             if model.screened and place == kept - 1:
-                complete_scatter(model, work)
-                _screen_late_feature(model, j)
+                _screen_late_feature(model, work, j)
     if not model.screened and (model.rows >= FIRST_ROWS or model.warm):
         _screen_first_rows(model, rules, work)
     if model.rows >= model.rebuild_at and not (model.warm and model.rebuild_at):
@@ -79,17 +78,8 @@ def _screen_first_rows(model: Model, rules: Rules, work: Work) -> None:
     for j in range(model.size):
         gross |= _gross_rows(ahead(model.first_rows, j), width)
     if gross:
-        complete_scatter(model, work)
-        for moment in (
-            model.origin,
-            model.mean,
-            model.count,
-            model.weight,
-            model.weight_sq,
-            model.extra_weight,
-        ):
-            clear(moment, width)
-        clear(model.scatter, width * width)
+        for j in range(model.size):
+            _forget(model, work, j)
         for i in range(int(min(model.rows, FIRST_ROWS))):
             for j in range(model.size):
                 work.row[j] = _kept(model.first_rows[i * width + j])
@@ -104,24 +94,23 @@ def _screen_first_rows(model: Model, rules: Rules, work: Work) -> None:
 
 
 @step
-def _screen_late_feature(model: Model, j: int) -> None:
+def _screen_late_feature(model: Model, work: Work, j: int) -> None:
     """Its rows are gone, so if one of its values was gross it starts again."""
     width = model.width
     if _gross_rows(ahead(model.first_rows, j), width):
-        for moment in (
-            model.origin,
-            model.mean,
-            model.count,
-            model.weight,
-            model.weight_sq,
-            model.extra_weight,
-        ):
-            moment[j] = 0.0
-        for i in range(model.size):
-            model.scatter[i * width + j] = model.scatter[j * width + i] = 0.0
+        _forget(model, work, j)
         model.rebuild_at = 0.0
     for i in range(FIRST_VALUES):
         model.first_rows[i * width + j] = 0.0
+
+
+@routine
+def _forget(model: Model, work: Work, j: int) -> None:
+    complete_scatter(model, work)
+    for moment in (model.origin, model.mean, model.count, model.weight, model.weight_sq, model.extra_weight):
+        moment[j] = 0.0
+    for i in range(model.size):
+        model.scatter[i * model.width + j] = model.scatter[j * model.width + i] = 0.0
 
 
 @routine

@@ -12,13 +12,14 @@ from streammahal.core.bank import NO_SLOTS
 from streammahal.core.kernel import EXPLAIN, LEARN, SCORE
 from streammahal.estimators import saving
 from streammahal.estimators.models import Models
+from streammahal.estimators.one_model import OneModel
 from streammahal.estimators.rules import Metric, check, check_names
-from streammahal.estimators.tables import Name, Names, Record, as_table
+from streammahal.estimators.tables import Name, Record, as_table
 from streammahal.estimators.verdicts import Cause, Verdict, Verdicts
 from streammahal.storage import State
 
 
-class Detector(base.AnomalyDetector, saving.Saveable):
+class Detector(OneModel, base.AnomalyDetector, saving.Saveable):
     """Flags records that lie far from the running mean, measured against the running covariance.
 
     Each record is scored, flagged, then learned. It suits streams whose normal records form one cloud,
@@ -119,12 +120,6 @@ class Detector(base.AnomalyDetector, saving.Saveable):
             models.run_one(SCORE)
             return models.score()
 
-    def learn_one(self, x: Record) -> None:
-        models = self._models
-        with models.lock:
-            models.take(x, learn=True)
-            models.run_one(LEARN)
-
     def process_one(self, x: Record, *, learn: bool = True) -> Verdict:
         """Score a record, then learn it."""
         models = self._models
@@ -153,19 +148,6 @@ class Detector(base.AnomalyDetector, saving.Saveable):
             columns = models.columns(values, names, learn=learn)
             records, causes = models.bank.run(values, columns, NO_SLOTS, LEARN if learn else SCORE)
             return Verdicts(records, causes, models.lanes, models.bank.alpha)
-
-    @property
-    def features(self) -> Names:
-        """Names, in the order of `mean`, `covariance` and `precision`."""
-        return self._models.features
-
-    @property
-    def mean(self) -> Floats:
-        return self._models.describe(summary.mean)
-
-    @property
-    def covariance(self) -> Floats:
-        return self._models.describe(summary.covariance)
 
     @property
     def precision(self) -> Floats:

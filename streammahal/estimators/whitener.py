@@ -11,11 +11,12 @@ from streammahal.core.bank import NO_SLOTS
 from streammahal.core.kernel import LEARN, WHITEN
 from streammahal.core.state import LARGEST
 from streammahal.estimators.models import Models
+from streammahal.estimators.one_model import OneModel
 from streammahal.estimators.rules import check
-from streammahal.estimators.tables import Names, Record, as_table, like
+from streammahal.estimators.tables import Record, as_table, like
 
 
-class Whitener(base.Transformer):
+class Whitener(OneModel, base.Transformer):
     """Maps x to W (x - mean), where W'W is the inverse of the running covariance.
 
     The outputs are uncorrelated with variance 1, so put it before a learner that measures Euclidean
@@ -44,12 +45,6 @@ class Whitener(base.Transformer):
         settings = {"halflife": halflife, "warmup": warmup}
         check(settings)
         self._models = Models(settings)
-
-    def learn_one(self, x: Record) -> None:
-        models = self._models
-        with models.lock:
-            models.take(x, learn=True)
-            models.run_one(LEARN)
 
     def transform_one(self, x: Record) -> dict[Any, float]:
         """A record that lacks features is whitened on the marginal of those that it has."""
@@ -81,19 +76,6 @@ class Whitener(base.Transformer):
             whitened = models.bank.run(values[gappy], columns, NO_SLOTS, WHITEN)[1][:, 0, : len(columns)]
         result[np.ix_(gappy, columns[given])] = np.nan_to_num(whitened[:, given])
         return result if names is None else like(X, dict(zip(names, result.T, strict=True)))
-
-    @property
-    def features(self) -> Names:
-        """Names, in the order of `mean`, `covariance` and `matrix`."""
-        return self._models.features
-
-    @property
-    def mean(self) -> Floats:
-        return self._models.describe(summary.mean)
-
-    @property
-    def covariance(self) -> Floats:
-        return self._models.describe(summary.covariance)
 
     @property
     def matrix(self) -> Floats:
