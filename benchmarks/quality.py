@@ -80,11 +80,8 @@ def main(data: Path) -> None:
         cause = "" if suite[0].causes is None else f"{np.mean([*map(top_cause_is_right, suite)]):.1%}"
         print(f"| {name} | {ap:.3f} | {f1:.3f} | {far:.1%} | {caught:.0%} | {cause} |")
 
-    print(
-        "\n|",
-        " | ".join(["Detector", *loaded, "Cluster", "Offset"]),
-        "|\n" + "|---" * (len(loaded) + 3) + "|",
-    )
+    columns = ["Detector", *loaded, "Cluster", "Offset"]
+    print("\n|", " | ".join(columns), "|\n" + "|---" * len(columns) + "|")
     print_row("Default", {})
     print_row("Textbook", Detector.TEXTBOOK)
     print_row("Without `robust`", {"robust": False})

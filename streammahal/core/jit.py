@@ -56,8 +56,8 @@ def _digest(folder: Path) -> str:
 
 
 @cache
-def _announce_compiling() -> None:
-    logging.getLogger("streammahal").info("Compiling for this machine; later starts skip this.")
+def _say_once(message: str) -> None:
+    logging.getLogger("streammahal").info(message)
 
 
 class _FolderCache(FunctionCache):  # type: ignore[misc]
@@ -73,7 +73,7 @@ class _FolderCache(FunctionCache):  # type: ignore[misc]
         with suppress(OSError, EOFError, pickle.UnpicklingError):
             compiled = self._load_overload(signature, context)
         if compiled is None:
-            _announce_compiling()
+            _say_once("Compiling for this machine; later starts skip this.")
         return compiled
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
@@ -84,8 +84,10 @@ class _FolderCache(FunctionCache):  # type: ignore[misc]
 def kernel(function: Function, **options: Any) -> Function:
     """An entry point from Python, kept on disk once compiled."""
     compiled = numba.njit(**_OPTIONS, **options)(function)
-    with suppress(RuntimeError):  # no folder is writable
+    try:
         compiled._cache = _FolderCache(function)
+    except RuntimeError:
+        _say_once("No folder is writable, so every start compiles again. Set NUMBA_CACHE_DIR to one that is.")
     return cast(Function, compiled)
 
 

@@ -15,6 +15,8 @@ GROSS = 6.0
 """Standard deviations."""
 FIRST_VALUES = 10
 """Values that are kept of a feature that comes late."""
+MOST_GAPPY = 10
+"""A gap cannot be filled yet, and would blur tight relations for long, so a few such rows are left out."""
 KEPT_ZERO = 1e-300
 """In `first_rows` 0 is a missing value, so that a feature added later has none there."""
 
@@ -40,11 +42,35 @@ def guard_cold_features(model: Model, work: Work) -> bool:
                     work.deviation[j] = math.copysign(3.0 * sd, work.deviation[j])
     if model.warm:
         return True
+    if model.screened and model.left_out < MOST_GAPPY and _lacks_a_usual_feature(model, work):
+        _leave_out(model, work)
+        return False
     # So many gross rows are the stream itself: the rows before them were the odd ones.
     if not gross or model.left_out >= FIRST_ROWS + 0.1 * model.rows:
         return True
     _leave_out(model, work)
     return False
+
+
+@step
+def _lacks_a_usual_feature(model: Model, work: Work) -> bool:
+    lacks = False
+    for j in range(model.size):
+        lacks |= not work.present[j] and 2 * model.count[j] > model.rows
+    return lacks
+
+
+@step
+def _gappy_rows(model: Model, kept: int) -> int:
+    """A bit for each of the first rows that lacks a usual feature, unless there are too many of them."""
+    gappy = 0
+    for j in range(model.size):
+        for i in range(kept if 2 * model.count[j] > kept else 0):
+            gappy |= (model.first_rows[i * model.width + j] == 0) << i
+    count = 0
+    for i in range(kept):
+        count += gappy >> i & 1
+    return gappy if count <= min(MOST_GAPPY, kept // 3) else 0
 
 
 @step
@@ -73,14 +99,15 @@ def screen_first_values(model: Model, rules: Rules, work: Work) -> None:
 
 @step
 def _screen_first_rows(model: Model, rules: Rules, work: Work) -> None:
-    """Learn the first rows again without the gross ones."""
-    width, gross = model.width, 0
+    """Learn the first rows again without the gross and the gappy ones."""
+    width, kept = model.width, int(min(model.rows, FIRST_ROWS))
+    gross = _gappy_rows(model, kept)
     for j in range(model.size):
         gross |= _gross_rows(ahead(model.first_rows, j), width)
     if gross:
         for j in range(model.size):
             _forget(model, work, j)
-        for i in range(int(min(model.rows, FIRST_ROWS))):
+        for i in range(kept):
             for j in range(model.size):
                 work.row[j] = _kept(model.first_rows[i * width + j])
             centre(model, work)

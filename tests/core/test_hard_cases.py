@@ -99,6 +99,16 @@ def test_a_bad_cell_does_no_harm(bad, row):
     assert judged(detector, 0, 10, 0).is_outlier
 
 
+@pytest.mark.parametrize("rows", [[0], [3], [19, 20], [1, 8, 30, 49], [50]])
+def test_a_few_gaps_in_the_warm_up_do_not_blur_a_relation(rows):
+    X = normal(300, 2)
+    X = np.c_[X, X.sum(axis=1)]
+    X[rows, 2] = np.nan
+    detector = trained(X)
+    assert not judged(detector, 1, 1, 2).is_outlier
+    assert judged(detector, 1, 1, 2.01).is_outlier
+
+
 @pytest.mark.parametrize("share", [0.1, 0.3])
 def test_rows_with_gaps_are_learned_without_bias(share):
     covariance = np.array([[1, 0.95, 0.5], [0.95, 1, 0.5], [0.5, 0.5, 1]])
