@@ -17,7 +17,7 @@ x-streammahal: &streammahal
 
 services:
   kafka:
-    image: &kafka apache/kafka:4.3.0
+    image: &kafka apache/kafka:4.1.1
     ports:
       - 127.0.0.1:9092:9092
     environment:

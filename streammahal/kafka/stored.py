@@ -11,7 +11,9 @@ from streammahal.kafka.internals import open_consumer
 from streammahal.kafka.log import Records
 
 _SIGNATURE = "streammahal"
-_LONGEST_WAIT = 120
+LONGEST_WAIT = 30
+"""Seconds without progress after which a restore starts over, on new connections."""
+MAY_HANG = "a transaction is open. If this lasts, look for it with `kafka-transactions.sh find-hanging`"
 
 
 class Mark(NamedTuple):
@@ -65,10 +67,10 @@ def read_state(
         consumer.assign(unread)
         for partition in unread:
             consumer.seek(partition, positions[partition.partition])
-        deadline = time.monotonic() + _LONGEST_WAIT
+        deadline = time.monotonic() + LONGEST_WAIT
         while unread:
             for partition, ((records, next_offset),) in consumer.poll(200).items():
-                deadline, live = time.monotonic() + _LONGEST_WAIT, stored[partition.partition]
+                deadline, live = time.monotonic() + LONGEST_WAIT, stored[partition.partition]
                 for row in range(len(records)):
                     key, value = records.key(row) or b"", records.value(row)
                     if value is None:
@@ -78,8 +80,6 @@ def read_state(
                 if next_offset >= ends[partition.partition]:
                     unread.discard(partition)
             if time.monotonic() > deadline:
-                raise errors.KafkaTimeoutError(
-                    f"{topic.name} cannot be read to its end; a transaction may be open"
-                )
+                raise errors.KafkaTimeoutError(f"{topic.name} cannot be read to its end; {MAY_HANG}")
             on_wait()
     return stored

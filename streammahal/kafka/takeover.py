@@ -1,18 +1,19 @@
 """Taking a partition over: its state, and the offset to go on from. Every gap or repeat is reported."""
 
 import logging
+import time
 from collections.abc import Callable, Iterator
 
 from kafka import errors
 
 from streammahal.errors import ModelFileError, SettingsError
-from streammahal.kafka.cluster import Cluster, Topic
+from streammahal.kafka.cluster import Cluster, Outage, Topic
 from streammahal.kafka.entries import Restored, replay
 from streammahal.kafka.job import Job
 from streammahal.kafka.ledger import Ledger, entries
 from streammahal.kafka.member import Member
 from streammahal.kafka.settings import Names
-from streammahal.kafka.stored import Mark, read_state
+from streammahal.kafka.stored import LONGEST_WAIT, MAY_HANG, Mark, read_state
 from streammahal.records.batch import Partition
 
 log = logging.getLogger(__name__)
@@ -103,8 +104,10 @@ def _ready(state: Restored | None, job: Job, topic: Topic, position: int) -> Res
 
 
 def _settled_mark(member: Member, number: int, on_wait: Callable[[], None]) -> Mark | None:
-    while True:
+    deadline = time.monotonic() + LONGEST_WAIT
+    while time.monotonic() < deadline:
         try:
             return member.mark(number)
         except errors.KafkaTimeoutError:
             on_wait()
+    raise Outage(f"The group's offset for partition {number} cannot be read; {MAY_HANG}.")
