@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from streammahal.arrays import Floats, Ints
 from streammahal.core.blocks import Block, padded
 from streammahal.core.kernel import REBUILD, compiled_run
+from streammahal.core.limits import MAX_FEATURES
 from streammahal.core.state import VERDICT, Model, Rules, Work
 from streammahal.core.threshold import quantile_table
 from streammahal.errors import InputError
 
-MAX_FEATURES = 2048
 MAX_BYTES = 8 * 2**30
 NO_SLOTS = np.empty(0, np.int64)
 

@@ -43,7 +43,7 @@ def judge(model: Model, rules: Rules, work: Work, table: Vector, verdict: Any) -
         threshold_sq *= model.alpha_inflation * raised
         work.guard_sq = work.limits[GUARD] * model.inflation * raised
         work.far = work.distance_sq > work.guard_sq
-        shift = measure_shift(model, rules, work, model.jump_sq * raised, raised)
+        shift = measure_shift(model, rules, work, raised)
     distance_sq = drop_harmless(model, rules, work) if rules.one_sided else work.distance_sq
     # The reciprocal does not wait for the distance, and the root is left to whoever reads the score.
     per_gaussian_sq = 1.0 / gaussian_sq

@@ -8,9 +8,10 @@ from streammahal.core.blocks import FIRST_ROWS
 from streammahal.core.inverse import invert, sherman_morrison
 from streammahal.core.jit import routine, step
 from streammahal.core.lanes import LANES, Lanes, ahead, any_of, load, magnitude, repeat, root, store, where
+from streammahal.core.limits import LARGEST
 from streammahal.core.linear import add_outers_to_tile, clear, copy_multiple, dot, multiply
 from streammahal.core.shift import drift_sq
-from streammahal.core.state import ACTIVE, COLD, FLAT, LARGEST, MAHALANOBIS, Model, Rules, Work
+from streammahal.core.state import ACTIVE, COLD, FLAT, MAHALANOBIS, Model, Rules, Work
 from streammahal.core.threshold import fit_quadratic_form
 
 LONGEST_BETWEEN_REBUILDS = 4096

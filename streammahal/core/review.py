@@ -11,7 +11,7 @@ from streammahal.core.state import ACTIVE, MAHALANOBIS, Model, Rules, Work
 from streammahal.core.tail import heaviness, median_multiple
 from streammahal.core.threshold import ALPHA, GUARD, MEDIAN, SHOULDER, set_limits
 
-# Dependent rows tell less than their number. These allowances are logs of factors, times the model's age.
+# Dependent rows tell less than their number. Over the model's age, these are logs of allowances for that.
 YOUNG_THRESHOLD, YOUNG_MARGIN = 60.0, 100.0
 TRIM_FROM, TRIM_FOR = 0.15, 10.0
 JUMP_SQ = 30.0
@@ -66,6 +66,11 @@ def _keep_limits(model: Model, rules: Rules, work: Work, table: Vector) -> None:
 
 
 @step
+def trim_limit(model: Model, work: Work) -> float:
+    return work.limits[SHOULDER] + model.trim_at * (work.limits[GUARD] - work.limits[SHOULDER])
+
+
+@step
 def _set_trimming(model: Model, rules: Rules, work: Work) -> None:
     """Outliers that got through the warm-up hide their like, which then lie just inside the limit.
 
@@ -76,7 +81,7 @@ def _set_trimming(model: Model, rules: Rules, work: Work) -> None:
     if model.trim_at >= 1 or model.dependence > 0.5 or model.heaviness > 0.3 or not rules.trim_when_young:
         model.trim_at = 0.0
         return
-    cut = work.limits[SHOULDER] + model.trim_at * (work.limits[GUARD] - work.limits[SHOULDER])
+    cut = trim_limit(model, work)
     left_out, dof = 0.12 * 0.01**model.trim_at, max(model.rank, 1.0)
     model.trim_gain = math.sqrt(1.0 + left_out * (cut + 2.0 + 0.5 * math.sqrt(dof - 1.0) - dof) / dof)
 

@@ -5,10 +5,11 @@ import math
 from streammahal.core.jit import step
 from streammahal.core.moments import sample_size
 from streammahal.core.new_normal import SHORT_RUN, forget_faster, note_strange_row
+from streammahal.core.review import trim_limit
 from streammahal.core.shift import CALM, keep_averages
 from streammahal.core.state import Model, Rules, Work
 from streammahal.core.tail import observe
-from streammahal.core.threshold import GUARD, MEDIAN, SHOULDER
+from streammahal.core.threshold import GUARD, MEDIAN
 
 # Shares of strange rows at which they count as part of the stream.
 TOO_MANY_LONE, TOO_MANY_IN_TAIL, TOO_MANY_IN_BURSTS = 0.12, 0.03, 0.06
@@ -46,7 +47,7 @@ def weigh(model: Model, rules: Rules, work: Work) -> float:
     # A little beyond the limit, so that cutting off the tail does not shrink the covariance.
     limit_sq = work.guard_sq * model.margin * (1.0 + 5.0 / work.limits[GUARD])
     if model.trim_at and not chronic:
-        limit_sq = work.limits[SHOULDER] + model.trim_at * (work.limits[GUARD] - work.limits[SHOULDER])
+        limit_sq = trim_limit(model, work)
     if work.distance_sq <= limit_sq and not work.gross and work.shift <= 1:
         return model.trim_gain
     room = min(math.inf if chronic else model.burst_room, MOST_LEVERAGE * sample_size(model))

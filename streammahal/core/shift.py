@@ -27,7 +27,7 @@ def drift_sq(rules: Rules, average_variance: Lanes) -> Lanes:
 
 
 @step
-def measure_shift(model: Model, rules: Rules, work: Work, gross_sq: float, raised: float) -> float:
+def measure_shift(model: Model, rules: Rules, work: Work, raised: float) -> float:
     """Move the averages on, in `work`. Returns the largest of `work.shifted` as a share of the threshold."""
     bar = raised * (HOLD if model.shifted_rows >= HOLD_AFTER and not model.burst_room else 1.0)
     # With a heavy tail, the relations between features move too much to hold them so tightly.
@@ -36,7 +36,7 @@ def measure_shift(model: Model, rules: Rules, work: Work, gross_sq: float, raise
     for j in range(0, model.width, LANES):
         present, direction = load(work.present, j) > 0.0, load(rules.direction, j)
         z, old = load(work.deviation, j) * load(model.per_sd, j), load(model.average, j)
-        gross += present * (z - old) * (z - old) > gross_sq
+        gross += present * (z - old) * (z - old) > model.jump_sq * raised
         extra = load(model.average_variance, j)
         average, shift, shown = _move_on(model, z, old, extra, drift_sq(rules, extra), present, direction)
         store(work.average, j, average)

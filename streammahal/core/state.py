@@ -7,8 +7,6 @@ import numpy as np
 from streammahal.arrays import Floats
 from streammahal.core.blocks import BY_FEATURE, Block, Eight, FirstRows, Matrix, Vector, viewer
 
-LARGEST = 1e100
-"""Cells beyond this count as missing: their squares would overflow."""
 MAHALANOBIS, STANDARDIZED, EUCLIDEAN = 0, 1, 2
 COLD, FLAT, ACTIVE = 0.0, -1.0, 1.0
 """A feature is still warming up, has never varied, or is in the inverse."""

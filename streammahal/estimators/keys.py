@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import repeat
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +10,9 @@ from numpy.typing import ArrayLike
 from streammahal.arrays import Ints
 from streammahal.core import roster
 from streammahal.estimators.tables import as_list
+
+if TYPE_CHECKING:
+    import polars as pl
 
 FEW_ROWS = 64
 """Below this, Python's own dict is quicker than a call into a column library."""
@@ -37,9 +40,14 @@ def _by_column(keys: Any) -> tuple[Ints, list[Hashable]] | None:
         import polars as pl
 
         column = keys if isinstance(keys, pl.Series) else pl.Series(keys)
-        codes, firsts = roster.factorize(column.hash().to_numpy(writable=True).view(np.int64))
+        codes, firsts = roster.factorize(codes_of(column))
         return codes, column.gather(firsts).to_list()
     return None
+
+
+def codes_of(keys: "pl.Series") -> Ints:
+    """A 64-bit hash of each key, so that compiled loops can tell keys apart."""
+    return keys.hash().to_numpy(writable=True).view(np.int64)
 
 
 def _by_dict(keys: Sequence[Hashable]) -> tuple[Ints, list[Hashable]]:

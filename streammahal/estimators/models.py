@@ -15,7 +15,8 @@ from streammahal.core import summary
 from streammahal.core.bank import NO_SLOTS, Bank, check_room
 from streammahal.core.blocks import BY_FEATURE
 from streammahal.core.kernel import compiled_run
-from streammahal.core.state import LARGEST, VERDICT, Model
+from streammahal.core.limits import LARGEST
+from streammahal.core.state import VERDICT, Model
 from streammahal.errors import InputError, did_you_mean
 from streammahal.estimators.rules import kernel_rules, meaning
 from streammahal.estimators.tables import Name, Names, Record, as_number

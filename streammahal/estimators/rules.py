@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any, Literal
 
+from streammahal.core.limits import LARGEST
 from streammahal.core.state import EUCLIDEAN, MAHALANOBIS, STANDARDIZED
 from streammahal.errors import SettingsError, did_you_mean
 from streammahal.estimators.tables import Name, Names
@@ -35,7 +36,7 @@ def _is_count(value: Any) -> bool:
 
 
 def _is_step(value: Any) -> bool:
-    return _is_number(value) and 0 <= value <= 1e100
+    return _is_number(value) and 0 <= value <= LARGEST
 
 
 def _is_direction(value: Any) -> bool:

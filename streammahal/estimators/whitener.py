@@ -9,7 +9,7 @@ from streammahal.arrays import Floats
 from streammahal.core import summary
 from streammahal.core.bank import NO_SLOTS
 from streammahal.core.kernel import LEARN, WHITEN
-from streammahal.core.state import LARGEST
+from streammahal.core.limits import LARGEST
 from streammahal.estimators.models import Models
 from streammahal.estimators.one_model import OneModel
 from streammahal.estimators.rules import check

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from streammahal.arrays import Bools, Floats, Ints
-from streammahal.core.state import LARGEST
+from streammahal.core.limits import LARGEST
 from streammahal.errors import InputError
 from streammahal.experiments.candidates import Candidate
 from streammahal.experiments.streams import Stream

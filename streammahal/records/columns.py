@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 
+from streammahal.core.limits import LARGEST, MAX_FEATURES
 from streammahal.errors import InputError, did_you_mean
 from streammahal.records.cells import IGNORED, KEY, LABEL, TEXTS, TIME, UNDECIDED
 from streammahal.records.names import is_id, is_time
@@ -16,10 +17,8 @@ from streammahal.spelling import fold
 
 log = logging.getLogger(__name__)
 
-MAX_FEATURES = 2048
 MAX_LATE_ITEMS = 64
 MAX_NAMES = 10_000
-MAX_MAGNITUDE = 1e100
 TEXT_AFTER = 20  # a column is text for good once its texts outnumber its numbers by this many
 NOT_UTF8 = "is not UTF-8; for a file, name its --encoding (Excel on Windows writes cp1252)"
 
@@ -184,8 +183,8 @@ class Columns:
         if number is None:
             either = parse_number(text, ".") is not None or parse_number(text, ",") is not None
             problem = "has a doubtful decimal mark; see --decimal" if either else "is not a number"
-        elif abs(number) > MAX_MAGNITUDE:
-            problem = f"is beyond ±{MAX_MAGNITUDE:g}"
+        elif abs(number) > LARGEST:
+            problem = f"is beyond ±{LARGEST:g}"
         else:
             return number
         raise BadRecord(f"{name[:100]}: {text[:40]!r} {problem}")

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streammahal.arrays import Floats
-from streammahal.core.state import LARGEST
+from streammahal.core.limits import LARGEST
 from streammahal.errors import InputError
 from streammahal.estimators.classifier import NearestCentreClassifier
 

@@ -7,15 +7,11 @@ import polars as pl
 
 from streammahal.arrays import Ints
 from streammahal.core.jit import kernel
+from streammahal.estimators.keys import codes_of
 from streammahal.web.timelines import ALL, Timelines
 
 MOST_KEYS = 1024
 _PLACES = 16 * MOST_KEYS  # a power of two; in so sparse a table a search nearly always ends at once
-
-
-def codes_of(keys: pl.Series) -> Ints:
-    """A 64-bit hash of each key, so that compiled loops can tell keys apart."""
-    return keys.hash().to_numpy(writable=True).view(np.int64)
 
 
 class Following:

@@ -10,10 +10,11 @@ import numpy as np
 
 from streammahal.arrays import Floats
 from streammahal.estimators.keyed import KeyedDetector
+from streammahal.estimators.keys import codes_of
 from streammahal.records.batch import Batch, Partition
 from streammahal.stream.pipeline import Outcome, Pipeline
 from streammahal.web.cases import Case, Cases
-from streammahal.web.following import Following, codes_of
+from streammahal.web.following import Following
 from streammahal.web.probes import Probes
 from streammahal.web.timelines import ALL
 
