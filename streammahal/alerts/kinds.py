@@ -51,3 +51,12 @@ def shares_of(kinds: Bytes, flags: Flags, flag: int) -> tuple[float, float]:
         if share > 0 and has(kinds, kind_in(flags, flag, feature)):
             total, largest = total + share, max(largest, share)
     return total, largest
+
+
+def of_features(sets: Bytes, features: list[int]) -> Bytes:
+    """Sets of kinds, a row each, for when these features are all that is left."""
+    old = np.unpackbits(sets, axis=1, bitorder="little").reshape(len(sets), 4 * KIND_BYTES, 2)
+    new = np.zeros_like(old)
+    for place, feature in enumerate(features):
+        new[:, place % (4 * KIND_BYTES)] |= old[:, feature % (4 * KIND_BYTES)]
+    return np.packbits(new.reshape(len(sets), 8 * KIND_BYTES), axis=1, bitorder="little")

@@ -1,12 +1,12 @@
 """The incidents of one ordered stream."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from functools import partial
 
 import msgspec
 import numpy as np
 
-from streammahal.alerts import stored
+from streammahal.alerts import kinds, stored
 from streammahal.alerts.episodes import (
     ENDINGS,
     EPISODE,
@@ -110,6 +110,18 @@ class Tracker:
             ends &= live["reason"] != SILENCE
         self._episodes.replace(live[~ends])
         return _ended(self._incidents(live[ends], origin), ending)
+
+    def drop_features(self, names: Collection[Hashable]) -> None:
+        """Episodes know features by their place, which moves when some go."""
+        kept = [place for place, name in enumerate(self._features) if name not in names]
+        moved_to = np.full(len(self._features) + 1, NONE)
+        moved_to[kept] = range(len(kept))
+        live = self._episodes.live()
+        for episodes in (live, self._loose):
+            episodes["feature"] = moved_to[episodes["feature"]]
+            episodes["kinds"] = kinds.of_features(episodes["kinds"], kept)
+        self._episodes.replace(live)
+        self._features = tuple(self._features[place] for place in kept)
 
     @property
     def last_time(self) -> float:

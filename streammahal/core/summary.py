@@ -21,12 +21,12 @@ def covariance(models: Arrays, prior: Floats | float = 0.0) -> Floats:
     moments = _moments(models)
     imagined: Floats = moments["prior_rows"][:, None, None] * np.eye(moments["mean"].shape[1]) * prior
     with np.errstate(all="ignore"):
-        return (_mirrored(moments["scatter"]) + imagined) / _outer(_spread(moments))
+        return (mirrored(moments["scatter"]) + imagined) / _outer(_spread(moments))
 
 
 def precision(models: Arrays) -> Floats:
     scale = np.nan_to_num(_spread(_moments(models))) / _mode(models)[1]
-    return _mirrored(models["moments.inverse"]) * _outer(scale)
+    return mirrored(models["moments.inverse"]) * _outer(scale)
 
 
 def pooled_variances(models: Arrays) -> Floats:
@@ -109,7 +109,7 @@ def _spread(moments: Arrays) -> Floats:
     return spread
 
 
-def _mirrored(matrices: Floats) -> Floats:
+def mirrored(matrices: Floats) -> Floats:
     """The kernel keeps only the lower triangle current."""
     return np.tril(matrices) + np.tril(matrices, -1).swapaxes(1, 2)
 

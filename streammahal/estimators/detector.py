@@ -1,6 +1,6 @@
 """The detector."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -194,6 +194,12 @@ class Detector(OneModel, base.AnomalyDetector, saving.Saveable):
         """Forget all that was learned."""
         with self._models.lock:
             self._models.bank.models[:] = self._models.bank.profiles.rows[:] = 0.0
+
+    def drop_features(self, names: Collection[Name]) -> None:
+        """Forget these features, and keep all that was learned of the others."""
+        models = self._models.without(names)
+        models.bank.rebuild()
+        self._models = models
 
     def accept(self) -> bool:
         """Take the recent flagged rows as a new normal, now. Returns False if there are none."""

@@ -1,7 +1,7 @@
 """One model a key."""
 
 import logging
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -117,6 +117,12 @@ class KeyedDetector(saving.Saveable):
             models.bank.profiles.rows[number : number + 1] = 0.0
             models.restore(models.arrays([0]), [number])
             models.bank.revise([number], [models.rule_set(key)])
+
+    def drop_features(self, names: Collection[Name]) -> None:
+        """Forget these features for every key, and keep all that was learned of the others."""
+        models = self._models.without(names)
+        models.bank.rebuild(_rule_sets(models, self.keys))
+        self._models = models
 
     def accept(self, key: Hashable) -> bool:
         """Take a key's recent flagged rows as a new normal, now. Returns False if there are none."""

@@ -4,7 +4,7 @@ import logging
 import math
 import struct
 import threading
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from fnmatch import fnmatchcase
 from operator import itemgetter
 from typing import Any
@@ -208,6 +208,22 @@ class Models:
             copy.restore(arrays)
         return copy
 
+    def without(self, names: Collection[Name]) -> "Models":
+        """A copy that has never seen these features. It needs a rebuild."""
+        kept = [lane for lane, name in enumerate(self.lanes) if name not in names]
+        features = tuple(name for name in self.features if name not in names)
+        lanes = tuple(self.lanes[lane] for lane in kept)
+        copy = Models(self.settings, features, lanes, self.bank.count, self.overrides)
+        with self.lock:
+            arrays = _reordered(self.arrays(), kept)
+        # These two fields hold the number of a lane.
+        watched = arrays["comeback.feature"]
+        arrays["comeback.evidence"] = arrays["comeback.evidence"] * np.isin(watched, kept)
+        arrays["comeback.feature"] = np.searchsorted(kept[:-1], watched)
+        del arrays["moments.heaviest"]
+        copy.restore(arrays)
+        return copy
+
     def merge(self, other: "Models", mine: Ints, theirs: Ints) -> None:
         """Add the moments of their models with these numbers to those of mine. Then they need a rebuild."""
         self._extend(other.features, other.lanes)
@@ -277,6 +293,8 @@ class Models:
 def _reordered(arrays: summary.Arrays, order: list[int]) -> dict[str, NDArray[Any]]:
     """With the features in this order. One that they lack, -1, gets zeros."""
     reordered = dict(arrays)
+    if "moments.scatter" in arrays:
+        reordered["moments.scatter"] = summary.mirrored(arrays["moments.scatter"])
     for name in FIELDS.keys() & arrays.keys():
         for axis, length in enumerate(FIELDS[name].shape, 1):
             if length == BY_FEATURE:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -104,6 +104,11 @@ class Pipeline:
         if isinstance(self.model, KeyedDetector) and settings.max_keys:
             given["max_keys"] = settings.max_keys
         self.model = self.model.with_settings(**given)
+
+    def drop_features(self, names: Collection[Hashable]) -> None:
+        """Forget these features. Open incidents go on, without them as causes."""
+        self.model.drop_features(names)
+        self._tracker.drop_features(names)
 
     def shape(self, windows: WindowSettings) -> None:
         """Take a run's window settings, or raise SettingsError if it has learned under others."""

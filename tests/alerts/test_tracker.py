@@ -198,3 +198,12 @@ def test_incidents_that_do_not_fit_the_model_are_refused(name, value):
     state.arrays[f"incidents.{name}"] = np.array(value)
     with pytest.raises(ModelFileError, match="pumps is damaged"):
         Pipeline.from_state(state, "pumps")
+
+
+def test_an_incident_goes_on_when_another_feature_is_dropped():
+    pipeline = frozen()
+    (opened,) = pipeline.step(batch(rows("XXX")[:, ::-1])).incidents
+    pipeline.drop_features(["flow"])
+    rest = batch(rows("XXX" + CALM)[:, 1::-1], first=3, features=FEATURES[1:])
+    (resolved,) = restarted(pipeline).step(rest).incidents
+    assert (resolved.id, resolved.count, resolved.causes[0].feature) == (opened.id, 6, "temperature")

@@ -133,3 +133,29 @@ def test_accepting_is_for_one_key():
     flags = fleet.process(X[1200:], keys[1200:]).is_outlier
     assert flags[0::2].mean() < 0.05
     assert flags[1::2].all()
+
+
+@pytest.mark.parametrize(("size", "dropped"), [(3, [1]), (20, [0, 5, 9]), (12, range(3, 9)), (2, [0, 1])])
+def test_dropping_features_leaves_the_marginal_of_the_rest(size, dropped):
+    X = normal(900, size) @ normal(size, size)
+    kept = [j for j in range(size) if j not in dropped]
+    detector, fleet = Detector.textbook(), KeyedDetector(Detector.textbook())
+    detector.process(X[:800])
+    fleet.process(X[:800], ["a"] * 800)
+    detector.drop_features(dropped)
+    fleet.drop_features(dropped)
+    assert detector.features == fleet.features == tuple(kept)
+    expected = Detector.textbook().process(X[:, kept]).distance_sq[800:]
+    np.testing.assert_allclose(detector.process(X[800:, kept], features=kept).distance_sq, expected)
+    np.testing.assert_allclose(fleet.process(X[800:, kept], ["a"] * 100, features=kept).distance_sq, expected)
+
+
+def test_a_cycle_outlives_the_dropping_of_another_feature():
+    times = 600.0 * np.arange(1500)
+    X, detector = normal(1500, 2) + np.c_[0 * times, 20 * np.sin(times * 2 * np.pi / 86400)], Detector()
+    detector.process(X[:1200], features=["a", "b"], times=times[:1200])
+    detector.drop_features(["a"])
+    X[-1, 1] += 10
+    flagged = detector.process(X[1200:, 1:], features=["b"], times=times[1200:]).flagged
+    assert flagged[-1] == 299
+    assert len(flagged) < 6
