@@ -29,7 +29,7 @@ def command(file: str | None, **flags: Any) -> None:
 
     from streammahal.experiments import fleet
     from streammahal.kafka.cluster import Cluster
-    from streammahal.kafka.replaying import replay
+    from streammahal.kafka.producing import produce
     from streammahal.records.files import read_messages
     from streammahal.stream.loop import stop_on_signals
 
@@ -41,5 +41,5 @@ def command(file: str | None, **flags: Any) -> None:
     with closing(Cluster(access)) as cluster, cluster.explaining():
         topic = cluster.ensure({name: {}}, settings.partitions)[name]
         with stop_on_signals() as stop:
-            sent = replay(cluster, topic, chain([first], chunks), key, settings.rate, stop)
+            sent = produce(cluster, topic, chain([first], chunks), key, settings.rate, stop)
     log.info("Sent %s records to %s.", f"{sent:,}", name)

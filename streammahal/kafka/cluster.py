@@ -128,8 +128,8 @@ class Cluster:
         )
 
     def group_offsets(self, group: str, topic: Topic) -> dict[int, Any]:
-        found = self._ask(lambda admin: admin.list_group_offsets({group: topic.partitions}))[group]
-        return {each.partition: mark for each, mark in found.items() if mark.offset >= 0}
+        answer = self._ask(lambda admin: admin.list_group_offsets({group: topic.partitions}))[group]
+        return {each.partition: found for each, found in answer.items() if found.offset >= 0}
 
     def explain(self, error: errors.KafkaError) -> str:
         """What went wrong and what to try, as sentences."""
@@ -166,8 +166,8 @@ class Cluster:
 
     def _offsets(self, topic: Topic, which: OffsetSpec, isolation: str) -> dict[int, int]:
         wanted = dict.fromkeys(topic.partitions, which)
-        found = self._ask(lambda admin: admin.list_partition_offsets(wanted, isolation))
-        return {each.partition: mark.offset for each, mark in found.items()}
+        answer = self._ask(lambda admin: admin.list_partition_offsets(wanted, isolation))
+        return {each.partition: found.offset for each, found in answer.items()}
 
 
 def is_lasting(error: Exception) -> bool:

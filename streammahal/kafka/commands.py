@@ -12,10 +12,10 @@ from kafka import errors
 
 from streammahal.kafka.cluster import REQUEST_SECONDS, Cluster
 from streammahal.kafka.entries import Cursor
-from streammahal.kafka.internals import abandon
-from streammahal.kafka.log import OFFSET
+from streammahal.kafka.internals import force_close
+from streammahal.kafka.record_batches import OFFSET
 from streammahal.kafka.stored import read_records
-from streammahal.kafka.writer import Message, deliver, open_producer
+from streammahal.kafka.writer import Message, open_producer, send_and_wait
 from streammahal.stream.commands import Command, ModelCommand
 
 log = logging.getLogger(__name__)
@@ -82,6 +82,8 @@ def append(cluster: Cluster, name: str, command: Command) -> int:
     cluster.ensure({name: _CONFIG}, 1)
     producer = open_producer(cluster, 1 << 14, REQUEST_SECONDS, enable_idempotence=True)
     try:
-        return deliver(producer, [Message(name, 0, None, msgspec.json.encode(command))], REQUEST_SECONDS)[0]
+        return send_and_wait(
+            producer, [Message(name, 0, None, msgspec.json.encode(command))], REQUEST_SECONDS
+        )[0]
     finally:
-        abandon(producer)
+        force_close(producer)

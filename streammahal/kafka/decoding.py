@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streammahal.kafka.log import OFFSET, TIMESTAMP, VALUE_END, VALUE_START, Records
+from streammahal.kafka.record_batches import OFFSET, TIMESTAMP, VALUE_END, VALUE_START, Records
 from streammahal.kafka.registry import Registry
 from streammahal.records.batch import Batch, Partition, Raw, Reject
 from streammahal.records.decoder import JsonDecoder

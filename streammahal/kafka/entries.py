@@ -1,4 +1,4 @@
-"""What a ledger's entries hold, and the replay that turns them back into a partition's state."""
+"""What a state log's entries hold, and the replay that turns them back into a partition's state."""
 
 import json
 from collections.abc import Iterator
@@ -44,13 +44,13 @@ class Cursor(NamedTuple):
 
 
 class Progress(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """Where an entry leaves the partition. In a journal, `memory` and `letters` have only what changed."""
+    """Where an entry leaves the partition. A journal entry has only the changes to the dicts."""
 
     position: int
     unusable_from: int | None = None
     """Where reading began, for as long as every record has been set aside."""
     memory: dict[str, int] | None = None
-    letters: dict[str, bytes | None] = {}
+    notifications: dict[str, bytes | None] = msgspec.field(default_factory=dict, name="letters")
     next_command: Cursor = Cursor()
     commands: list[Command] = []
     """Applied before the entry's records."""
@@ -66,7 +66,7 @@ class ForeignJournal:
     start: int
     incidents: list[Incident]
     """Those open at the snapshot."""
-    letters: list[dict[str, bytes]] = field(default_factory=list)
+    notifications: list[dict[str, bytes]] = field(default_factory=list)
     """The notifications that each entry added."""
     relearned: dict[str | None, int] = field(default_factory=dict)
     """Where our method, as it learned the journal, last accepted a new normal for a key."""
@@ -79,7 +79,7 @@ class Restored:
     position: int = 0
     unusable_from: int | None = None
     memory: dict[str, int] | None = None
-    letters: dict[str, bytes] = field(default_factory=dict)
+    notifications: dict[str, bytes] = field(default_factory=dict)
     next_command: Cursor = field(default_factory=Cursor)
     foreign_journal: ForeignJournal | None = None
 
@@ -98,7 +98,7 @@ def journal_entry(batch: Batch | None, progress: Progress) -> State:
     return state
 
 
-def replay(entries: Iterator[State], origin: Partition, name: str) -> Restored | None:
+def replay_journal(entries: Iterator[State], origin: Partition, name: str) -> Restored | None:
     restored = None
     for state in entries:
         with refusing_damage(name):
@@ -111,7 +111,7 @@ def replay(entries: Iterator[State], origin: Partition, name: str) -> Restored |
             restored.position, restored.unusable_from = progress.position, progress.unusable_from
             if progress.memory is not None:
                 restored.memory = progress.memory
-            apply_changes(restored.letters, progress.letters)
+            apply_changes(restored.notifications, progress.notifications)
     if restored and restored.foreign_journal:
         with refusing_damage(name):
             restored.pipeline.inherit(restored.foreign_journal.incidents)
@@ -150,9 +150,11 @@ def _learn(restored: Restored, progress: Progress, batch: Batch | None, origin: 
         restored.foreign_journal = ForeignJournal(restored.position, still_open)
     journal = restored.foreign_journal
     new = {
-        name: letter for name, letter in progress.letters.items() if letter and name not in restored.letters
+        name: notification
+        for name, notification in progress.notifications.items()
+        if notification and name not in restored.notifications
     }
-    journal.letters.append(new)
+    journal.notifications.append(new)
     if batch is not None:
         batch = restored.pipeline.rows_of(batch)
         verdicts, _ = restored.pipeline.learn(batch)
@@ -160,9 +162,9 @@ def _learn(restored: Restored, progress: Progress, batch: Batch | None, origin: 
             journal.relearned[None if batch.keys is None else batch.keys[row]] = int(batch.positions[row])
 
 
-def apply_changes(letters: dict[str, bytes], changes: dict[str, bytes | None]) -> None:
-    for name, letter in changes.items():
-        if letter is None:
-            letters.pop(name, None)
+def apply_changes(notifications: dict[str, bytes], changes: dict[str, bytes | None]) -> None:
+    for name, notification in changes.items():
+        if notification is None:
+            notifications.pop(name, None)
         else:
-            letters[name] = letter
+            notifications[name] = notification

@@ -13,12 +13,12 @@ from streammahal.estimators.keyed import KeyedDetector
 from streammahal.kafka.cluster import REQUEST_SECONDS, Cluster
 from streammahal.kafka.commands import CommandLog, append
 from streammahal.kafka.entries import Restored
-from streammahal.kafka.internals import abandon
-from streammahal.kafka.ledger import is_ours
+from streammahal.kafka.internals import force_close
 from streammahal.kafka.settings import Names
-from streammahal.kafka.stored import Mark, read_state
+from streammahal.kafka.state_log import is_ours
+from streammahal.kafka.stored import GroupOffset, read_state
 from streammahal.kafka.takeover import restore
-from streammahal.kafka.writer import Message, deliver, open_producer
+from streammahal.kafka.writer import Message, open_producer, send_and_wait
 from streammahal.records.batch import Partition
 from streammahal.records.settings import RecordSettings
 from streammahal.storage import State
@@ -40,13 +40,13 @@ def export(cluster: Cluster, names: Names) -> State:
     fleets = [model for model in models if isinstance(model, KeyedDetector)]
     if states[0].setup.has_keyed_baseline:
         models = list(_without_idle_copies(fleets))
-    elif strays := [
+    elif split := [
         key for key, count in Counter(key for each in fleets for key in each.keys).items() if count > 1
     ]:
         log.warning(
             "%d keys, such as %r, show up on several partitions. Their models are merged.",
-            len(strays),
-            strays[0][:100],
+            len(split),
+            split[0][:100],
         )
     merged = reduce(lambda one, other: one.merge(other), models)  # type: ignore[arg-type]
     log.info("Merged the models of %d partitions: %r", len(states), merged)
@@ -79,8 +79,8 @@ def send(cluster: Cluster, names: Names, request: Request) -> tuple[Command, boo
     offset = append(cluster, names.commands, command)
     topic, deadline = cluster.existing_topic(names.topic), time.monotonic() + _PATIENCE_SECONDS
     while _has_workers(cluster, names) and time.monotonic() < deadline:
-        marks = map(Mark.read, cluster.group_offsets(names.group, topic).values())
-        if sum(mark.next_command > offset for mark in marks) == topic.size:
+        group_offsets = map(GroupOffset.read, cluster.group_offsets(names.group, topic).values())
+        if sum(group_offset.next_command > offset for group_offset in group_offsets) == topic.size:
             return command, True
         time.sleep(0.2)
     return command, False
@@ -105,12 +105,12 @@ def reset(cluster: Cluster, names: Names, *, rewind: bool) -> None:
     ]
     producer = open_producer(cluster, 1 << 14, REQUEST_SECONDS, enable_idempotence=False)
     try:
-        deliver(producer, tombstones, REQUEST_SECONDS)
+        send_and_wait(producer, tombstones, REQUEST_SECONDS)
     finally:
-        abandon(producer)
+        force_close(producer)
     offsets = {
-        TopicPartition(names.topic, n): OffsetAndMetadata(mark.offset, "", -1)
-        for n, mark in committed.items()
+        TopicPartition(names.topic, n): OffsetAndMetadata(group_offset.offset, "", -1)
+        for n, group_offset in committed.items()
     }
     if offsets:
         change = cluster.admin.delete_group_offsets if rewind else cluster.admin.alter_group_offsets
@@ -123,10 +123,14 @@ def reset(cluster: Cluster, names: Names, *, rewind: bool) -> None:
 def _restore_all(cluster: Cluster, names: Names) -> dict[int, Restored]:
     topic, state_topic = cluster.topic(names.topic), cluster.existing_topic(names.state)
     committed = cluster.group_offsets(names.group, topic) if topic else {}
-    marks = {n: Mark.read(committed[n]) if n in committed else None for n in range(state_topic.size)}
-    stored = read_state(cluster, state_topic, marks)
+    group_offsets = {
+        n: GroupOffset.read(committed[n]) if n in committed else None for n in range(state_topic.size)
+    }
+    stored = read_state(cluster, state_topic, group_offsets)
     return {
-        number: state for number in marks if (state := restore(stored.pop(number).records, names, number))
+        number: state
+        for number in group_offsets
+        if (state := restore(stored.pop(number).records, names, number))
     }
 
 

@@ -11,7 +11,7 @@ from kafka.net.compat import KafkaNetClient
 from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 from kafka.protocol.frame import KafkaBytes
 
-from streammahal.kafka.log import MOST_BYTES, Log, Records
+from streammahal.kafka.record_batches import MOST_BYTES, BatchReader, Records
 
 LOGIN_ERRORS = errors.SaslAuthenticationFailedError | errors.UnsupportedSaslMechanismError
 
@@ -83,7 +83,7 @@ def finish_joining(consumer: KafkaConsumer) -> None:
     consumer._coordinator.request_rejoin()
 
 
-def abandon(producer: KafkaProducer) -> None:
+def force_close(producer: KafkaProducer) -> None:
     """Drop what is unsent. `close` alone raises in that case, and leaves its thread sending."""
     producer._sender.force_close()
     with suppress(errors.KafkaError):
@@ -104,7 +104,7 @@ class _WholeBatches:
         **_: Any,
     ) -> None:
         aborted = [(each.first_offset, each.producer_id) for each in aborted_transactions or ()]
-        self._log: Log | None = Log(records._buffer, offset, aborted)
+        self._reader: BatchReader | None = BatchReader(records._buffer, offset, aborted)
         self._on_drain = on_drain
         self.topic_partition = partition
         self.bytes_read = records.size_in_bytes()
@@ -112,18 +112,18 @@ class _WholeBatches:
         self.leader_epoch = -1
 
     def __bool__(self) -> bool:
-        return bool(self._log)
+        return bool(self._reader)
 
     def take(self, _count: int) -> list[Fetched]:
-        assert self._log
-        records = self._log.read()
-        self.next_fetch_offset, self.leader_epoch = self._log.offset, self._log.leader_epoch
-        if not self._log:
+        assert self._reader
+        records = self._reader.read()
+        self.next_fetch_offset, self.leader_epoch = self._reader.offset, self._reader.leader_epoch
+        if not self._reader:
             self.drain()
         return [Fetched(records, self.next_fetch_offset)]
 
     def drain(self) -> None:
-        self._log = None
+        self._reader = None
         self._on_drain(self)
 
 

@@ -10,8 +10,8 @@ from kafka.structs import MemberState
 
 from streammahal.kafka.cluster import Cluster, Topic
 from streammahal.kafka.internals import Fetched, finish_joining, has_fetched, open_consumer, widen_fetches
-from streammahal.kafka.log import MOST_BYTES, MOST_RECORDS, Records
-from streammahal.kafka.stored import Mark
+from streammahal.kafka.record_batches import MOST_BYTES, MOST_RECORDS, Records
+from streammahal.kafka.stored import GroupOffset
 
 _CYCLE = 0.1  # seconds between commits of a worker that keeps up
 _WAIT = 0.1
@@ -41,10 +41,10 @@ class Member:
             self.consumer.beginning_offsets(topic.partitions[:1])
 
     @property
-    def is_settled(self) -> bool:
+    def is_stable(self) -> bool:
         return bool(self.consumer.group_metadata() == self.membership)
 
-    def settle(self) -> tuple[set[int], bool] | None:
+    def join(self) -> tuple[set[int], bool] | None:
         """Our partitions, and whether nobody else can have had those that were ours. None while joining."""
         self._poll(_WAIT)
         before, now = self.membership, self.consumer.group_metadata()
@@ -57,26 +57,26 @@ class Member:
         )
         return {each.partition for each in self.consumer.assignment()}, bool(unbroken)
 
-    def mark(self, number: int) -> Mark | None:
+    def committed(self, number: int) -> GroupOffset | None:
         """The committed offset. Raises KafkaTimeoutError while a transaction that may change it is open."""
         committed = self.consumer.committed(
             TopicPartition(self._topic, number), metadata=True, timeout_ms=1000
         )
-        return committed and Mark.read(committed)
+        return committed and GroupOffset.read(committed)
 
     def seek(self, positions: dict[int, int]) -> None:
         for number, offset in positions.items():
             self.consumer.seek(TopicPartition(self._topic, number), offset)
 
     def gather(self) -> dict[int, Fetched]:
-        """What has come when a commit is due. Nothing if the group changed: `settle` and `seek` then."""
+        """What has come when a commit is due. Nothing if the group changed: `join` and `seek` then."""
         time.sleep(max(0, self._last_cut + _CYCLE - time.monotonic()))
         pieces: dict[int, list[Fetched]] = defaultdict(list)
         # An answer that waits is as old as the last commit. Unless it is plenty, take the next one too.
         fullness = self._collect(pieces, 0, 0) if has_fetched(self.consumer) else 0
-        if fullness < _PLENTY and self.is_settled:
+        if fullness < _PLENTY and self.is_stable:
             fullness = self._collect(pieces, _WAIT / 2 if pieces else _WAIT, fullness)
-        if not (pieces and self.is_settled):
+        if not (pieces and self.is_stable):
             return {}
         now = time.monotonic()
         if fullness < _PLENTY:
@@ -109,6 +109,6 @@ class Member:
             return dict(self.consumer.poll(1000 * seconds))
         except (errors.NoOffsetForPartitionError, errors.OffsetOutOfRangeError):
             # A poll that ends a rebalance goes on to fetch, before the new partitions have had their `seek`.
-            if self.is_settled:
+            if self.is_stable:
                 raise
             return {}

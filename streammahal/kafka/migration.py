@@ -17,7 +17,7 @@ from streammahal.alerts.outbox import Outbox
 from streammahal.errors import StreamMahalError
 from streammahal.kafka.cluster import Cluster, Topic
 from streammahal.kafka.entries import ForeignJournal, Restored
-from streammahal.kafka.log import TRANSACTOR
+from streammahal.kafka.record_batches import PRODUCER_ID
 from streammahal.kafka.stored import read_records
 from streammahal.storage import refusing_damage
 from streammahal.stream.pipeline import Pipeline
@@ -57,7 +57,9 @@ def migrate(
 
 
 def _hand_over(journal: ForeignJournal, published: list[Incident], pipeline: Pipeline) -> None:
-    notified = [incident for letters in journal.letters for incident in Outbox.incidents_in(letters)]
+    notified = [
+        incident for notifications in journal.notifications for incident in Outbox.incidents_in(notifications)
+    ]
     records = [*journal.incidents, *notified, *published]
     resolved = {incident.id for incident in records if not incident.is_open}
     still_open = list({each.id: each for each in records if each.id not in resolved}.values())
@@ -72,7 +74,7 @@ def _published(
 ) -> Iterator[Incident]:
     """Groups can share the topic. Ours wrote its incidents in the transactions that wrote its journal."""
     for _, (fetched, _) in read_records(cluster, topic, {number: 0}, on_wait):
-        records = fetched.where(np.isin(fetched.index[TRANSACTOR], list(writers)))
+        records = fetched.where(np.isin(fetched.index[PRODUCER_ID], list(writers)))
         for row in range(len(records)):
             with suppress(msgspec.DecodeError):  # the topic may hold other outputs too
                 yield msgspec.json.decode(records.value(row) or b"", type=Incident)

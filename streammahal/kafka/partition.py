@@ -4,15 +4,15 @@ import logging
 import time
 
 from streammahal.alerts.notifier import Notifier
-from streammahal.kafka.activity import Activity
 from streammahal.kafka.commands import CommandLog
 from streammahal.kafka.decoding import decode
 from streammahal.kafka.entries import Progress, Restored, apply_changes, journal_entry, snapshot_entry
 from streammahal.kafka.internals import Fetched
 from streammahal.kafka.job import Job
-from streammahal.kafka.ledger import Checkpoint, Ledger
 from streammahal.kafka.registry import Registry
-from streammahal.kafka.stored import Mark
+from streammahal.kafka.state_log import Checkpoint, StateLog
+from streammahal.kafka.stored import GroupOffset
+from streammahal.kafka.topic_silence import TopicSilence
 from streammahal.records.batch import Batch, Partition
 from streammahal.records.telemetry import MessageDecoder
 from streammahal.stream.commands import Command, ModelCommand
@@ -27,15 +27,15 @@ class OwnedPartition:
         origin: Partition,
         job: Job,
         state: Restored,
-        ledger: Ledger,
+        state_log: StateLog,
         notifier: Notifier,
         *,
         committed: int | None,
     ) -> None:
         self.origin, self.pipeline, self.position = origin, state.pipeline, state.position
-        self.outbox = notifier.outbox(self.pipeline.open_incidents(origin), state.letters)
+        self.outbox = notifier.outbox(self.pipeline.open_incidents(origin), state.notifications)
         self.unusable_from = state.unusable_from
-        self._setup, self._ledger, self._letters = state.setup, ledger, state.letters
+        self._setup, self._state_log, self._notifications = state.setup, state_log, state.notifications
         self._next_command, self._memory = state.next_command, state.memory
         self._committed = committed, self._next_command
         # What has happened since the last checkpoint.
@@ -47,10 +47,10 @@ class OwnedPartition:
         self._decoder = MessageDecoder(job.records, memory=state.memory, name=origin.topic, **options)
 
     @property
-    def mark(self) -> Mark:
-        return Mark(self.position, next_command=self._next_command.offset)
+    def group_offset(self) -> GroupOffset:
+        return GroupOffset(self.position, next_command=self._next_command.offset)
 
-    def obey(self, commands: CommandLog) -> None:
+    def apply_commands(self, commands: CommandLog) -> None:
         """Apply the new commands, ahead of this poll's records."""
         new, self._next_command = commands.pending(
             self._next_command, self.origin.partition, has_learned=self.unusable_from is None
@@ -78,15 +78,15 @@ class OwnedPartition:
             self.pipeline.clock = time.time()
         return self._batch
 
-    def checkpoint(self, part_bytes: int, *, tidy: bool = False) -> Checkpoint | None:
-        """What to store now that the batch has been scored, if anything. With `tidy`, no journal remains."""
+    def checkpoint(self, part_bytes: int, *, force_snapshot: bool = False) -> Checkpoint | None:
+        """What to store now that the batch has been scored, if anything."""
         changes, memory, batch = self.outbox.changes(), self._decoder.memory, self._batch
-        tidy = tidy and self._ledger.has_journal
+        force_snapshot = force_snapshot and self._state_log.has_journal
         reached = self.position, self._next_command
         has_news = batch is not None or changes or self._announced or self._fell_silent
-        if reached == self._committed and not (has_news or tidy):
+        if reached == self._committed and not (has_news or force_snapshot):
             return None
-        apply_changes(self._letters, changes)
+        apply_changes(self._notifications, changes)
         progress = Progress(
             position=self.position,
             unusable_from=self.unusable_from,
@@ -94,24 +94,24 @@ class OwnedPartition:
             next_command=self._next_command,
         )
         weight = batch.values.nbytes + 24 * len(batch) if batch else 0
-        if tidy or self.pipeline.shaper.holds_records or self._ledger.prefers_snapshot(weight):
-            progress.letters = dict(self._letters)
-            checkpoint = self._ledger.snapshot(
+        if force_snapshot or self.pipeline.shaper.holds_records or self._state_log.prefers_snapshot(weight):
+            progress.notifications = dict(self._notifications)
+            checkpoint = self._state_log.snapshot(
                 snapshot_entry(self.pipeline, self._setup, progress), part_bytes
             )
         else:
-            progress.letters, progress.commands = changes, self._commands
+            progress.notifications, progress.commands = changes, self._commands
             progress.clock, progress.fell_silent = self.pipeline.clock, self._fell_silent
             progress.memory = None if memory == self._memory else memory
-            checkpoint = self._ledger.append(journal_entry(batch, progress), part_bytes)
+            checkpoint = self._state_log.append(journal_entry(batch, progress), part_bytes)
         self._committed, self._memory = reached, memory
         self._commands, self._announced, self._fell_silent, self._batch = [], [], False, None
         return checkpoint
 
-    def conclude(self, outcome: Outcome | None, activity: Activity, *, last: bool) -> list[Outcome]:
+    def conclude(self, outcome: Outcome | None, silence: TopicSilence, *, last: bool) -> list[Outcome]:
         """The outcomes of commands, this poll and a long silence, with their incidents put in the outbox."""
         outcomes = self._announced + ([outcome] if outcome else [])
-        if self.pipeline.has_fallen_silent and activity.should_report(
+        if self.pipeline.has_fallen_silent and silence.should_report(
             self.origin.partition, self.position, self.pipeline.silent_after, time.monotonic()
         ):
             self._fell_silent = True

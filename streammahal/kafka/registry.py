@@ -14,7 +14,7 @@ import numpy as np
 
 from streammahal.errors import SettingsError, StreamMahalError
 from streammahal.kafka.cluster import REQUEST_SECONDS, Outage
-from streammahal.kafka.log import OFFSET, VALUE_END, VALUE_START, Records
+from streammahal.kafka.record_batches import OFFSET, VALUE_END, VALUE_START, Records
 from streammahal.records.batch import Reject
 from streammahal.records.columns import BadRecord
 

@@ -8,7 +8,6 @@ from kafka import errors
 
 from streammahal.alerts.notifier import Notifier
 from streammahal.errors import StreamMahalError
-from streammahal.kafka.activity import Activity
 from streammahal.kafka.cluster import Cluster, Outage, Topic, message_limit
 from streammahal.kafka.commands import CommandLog
 from streammahal.kafka.internals import Fetched
@@ -17,6 +16,7 @@ from streammahal.kafka.member import Member
 from streammahal.kafka.outputs import LONGEST_KEY, messages
 from streammahal.kafka.partition import OwnedPartition
 from streammahal.kafka.takeover import take_over, within_log
+from streammahal.kafka.topic_silence import TopicSilence
 from streammahal.kafka.writer import Writer
 from streammahal.records.batch import Partition
 from streammahal.stream.pipeline import Outcome
@@ -45,7 +45,7 @@ class Session:
         self._new_at, self._checked_at = new_at, 0.0
         self.owned: dict[int, OwnedPartition] = {}
         self._commands = CommandLog(cluster, job.names.commands)
-        self._activity = Activity()
+        self._silence = TopicSilence()
         self.ends: dict[int, int] = {}
         self.topic = cluster.existing_topic(job.names.topic)
         self._topics = {self.topic.name: self.topic} | self._own_topics()
@@ -64,14 +64,14 @@ class Session:
         self._member = Member(cluster, job.names.group, self.topic, job.consume.session_timeout)
 
     @property
-    def is_settled(self) -> bool:
-        return self._member.is_settled
+    def is_stable(self) -> bool:
+        return self._member.is_stable
 
     def fetch(self, on_wait: Callable[[], None]) -> dict[int, Fetched]:
         fetched: dict[int, Fetched] = {}
-        if self.is_settled and any(each.pipeline.shaper.has_backlog for each in self.owned.values()):
+        if self.is_stable and any(each.pipeline.shaper.has_backlog for each in self.owned.values()):
             return fetched
-        if self.is_settled or self._settle(on_wait):
+        if self.is_stable or self._join(on_wait):
             try:
                 fetched = self._member.gather()
             except (errors.OffsetOutOfRangeError, errors.LogTruncationError) as error:
@@ -84,18 +84,20 @@ class Session:
             self._check()
             self._commands.refresh_if_allowed(on_wait)
         for partition in self.owned.values():
-            partition.obey(self._commands)
+            partition.apply_commands(self._commands)
         return fetched
 
-    def commit(self, outcomes: list[Outcome], *, last: bool = False, tidy: bool = False) -> list[Outcome]:
+    def commit(
+        self, outcomes: list[Outcome], *, last: bool = False, force_snapshot: bool = False
+    ) -> list[Outcome]:
         """Make all that was scored final, or raise."""
-        if not self.is_settled and not outcomes:
+        if not self.is_stable and not outcomes:
             return []
         scored = {outcome.batch.origin: outcome for outcome in outcomes}
         final, checkpoints = [], {}
         for number, partition in self.owned.items():
-            final += partition.conclude(scored.get(partition.origin), self._activity, last=last)
-            if checkpoint := partition.checkpoint(self._most_bytes, tidy=tidy):
+            final += partition.conclude(scored.get(partition.origin), self._silence, last=last)
+            if checkpoint := partition.checkpoint(self._most_bytes, force_snapshot=force_snapshot):
                 checkpoints[number] = checkpoint
         if checkpoints:
             outputs = [
@@ -103,7 +105,7 @@ class Session:
                 for outcome in final
                 for each in messages(outcome, self._job.names, self._topics, self._most_bytes)
             ]
-            positions = {number: self.owned[number].mark for number in checkpoints}
+            positions = {number: self.owned[number].group_offset for number in checkpoints}
             self._writer.commit(outputs, checkpoints, positions, self._member)
         for partition in self.owned.values():
             partition.outbox.release()
@@ -111,14 +113,16 @@ class Session:
 
     def has_reached(self, ends: dict[int, int]) -> bool:
         """Whether the whole group has committed these offsets, including those of a worker that died."""
-        if not self.is_settled or any(
+        if not self.is_stable or any(
             each.position < ends.get(number, 0) or each.pipeline.shaper.has_backlog
             for number, each in self.owned.items()
         ):
             return False
         others = {number: end for number, end in ends.items() if end and number not in self.owned}
-        marks = self._cluster.group_offsets(self._job.names.group, self.topic) if others else {}
-        return all(number in marks and marks[number].offset >= end for number, end in others.items())
+        group_offsets = self._cluster.group_offsets(self._job.names.group, self.topic) if others else {}
+        return all(
+            number in group_offsets and group_offsets[number].offset >= end for number, end in others.items()
+        )
 
     def close(self) -> None:
         self._keep(set())
@@ -140,21 +144,21 @@ class Session:
             topics[names.state] = grown
         return topics
 
-    def _settle(self, on_wait: Callable[[], None]) -> bool:
-        settled = self._member.settle()
-        if settled is None:
+    def _join(self, on_wait: Callable[[], None]) -> bool:
+        joined = self._member.join()
+        if joined is None:
             return False
-        assigned, unbroken = settled
+        assigned, unbroken = joined
         self._check_topic(self.topic)
         before = set(self.owned)
         self._keep(assigned if unbroken else set())
         began, new = time.monotonic(), assigned - self.owned.keys()
-        for number, state, ledger, committed in take_over(
+        for number, state, state_log, committed in take_over(
             new, self._job, self._cluster, self._member, self._topics, self._new_at, on_wait
         ):
             origin = Partition(self.topic.name, number)
             self.owned[number] = OwnedPartition(
-                origin, self._job, state, ledger, self._notifier, committed=committed
+                origin, self._job, state, state_log, self._notifier, committed=committed
             )
         self._seek({})
         self._checked_at = 0.0  # commands that wait come before the first records
@@ -183,7 +187,7 @@ class Session:
         self._check_topic(self._topics[self._job.names.state])
         self.ends = self._cluster.end_offsets(self.topic)
         self._checked_at = time.monotonic()
-        self._activity.note(self.ends, self._checked_at)
+        self._silence.note(self.ends, self._checked_at)
 
     def _check_topic(self, known: Topic) -> None:
         topic = self._cluster.topic(known.name)

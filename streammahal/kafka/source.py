@@ -16,7 +16,7 @@ from streammahal.kafka.cluster import Cluster, Outage, is_lasting
 from streammahal.kafka.job import Job
 from streammahal.kafka.registry import Registry
 from streammahal.kafka.session import Session
-from streammahal.kafka.strays import StrayKeys
+from streammahal.kafka.split_keys import SplitKeyCheck
 from streammahal.kafka.writer import Writer
 from streammahal.records.batch import Batch, Partition
 from streammahal.stream.pipeline import Outcome, Pipeline
@@ -44,7 +44,7 @@ class KafkaSource:
         url = job.consume.schema_registry
         self._registry = Registry(url, job.consume.schema_registry_auth) if url else None
         self._writer = Writer(cluster, job.names, job.consume)
-        self._strays = StrayKeys(job, cluster, self._registry)
+        self._split_keys = SplitKeyCheck(job, cluster, self._registry)
         self._session: Session | None = None
         self._failures = self._usable = self._rejected = 0
         self._reported_at = 0.0
@@ -65,15 +65,15 @@ class KafkaSource:
             if self._job.consume.exit_at_end and session.has_reached(self._ends):
                 return None
             fetched = session.fetch(self._on_wait)
-            is_live = session.is_settled and not self._job.consume.exit_at_end
+            is_live = session.is_stable and not self._job.consume.exit_at_end
             for number, partition in session.owned.items():
-                if number in fetched or session.is_settled:
+                if number in fetched or session.is_stable:
                     is_idle = is_live and partition.position >= session.ends.get(number, math.inf)
                     batch = partition.next_batch(fetched.get(number), self._registry, is_idle=is_idle)
                     batches += [] if batch is None else [batch]
             self.tombstones += sum(each.records.tombstones for each in fetched.values())
-            self._strays.watch(batches, session.topic, session.owned.keys())
-            self._take_stock(session, has_moved=bool(fetched))
+            self._split_keys.watch(batches, session.topic, session.owned.keys())
+            self._note_progress(session, has_moved=bool(fetched))
         return batches if self._session else []
 
     def pipeline(self, batch: Batch) -> Pipeline:
@@ -99,7 +99,7 @@ class KafkaSource:
         owned = list(self._session.owned.values()) if self._session else []
         with self._surviving():
             if self._session:
-                self._session.commit([], tidy=True)
+                self._session.commit([], force_snapshot=True)
         if any(partition.pipeline.shaper.has_open_windows for partition in owned):
             log.info("The last windows stay open in the group's state, for the records to come.")
         has_learned = self._usable or any(partition.unusable_from is None for partition in owned)
@@ -144,12 +144,12 @@ class KafkaSource:
             raise _Stopped
         self._wait("Restoring state, once any transaction of a worker that died has timed out.")
 
-    def _take_stock(self, session: Session, *, has_moved: bool) -> None:
+    def _note_progress(self, session: Session, *, has_moved: bool) -> None:
         self.lag = {
             each.origin: max(0, session.ends.get(number, 0) - each.position)
             for number, each in session.owned.items()
         }
-        if not session.is_settled:
+        if not session.is_stable:
             self._wait(f"Joining group {self._job.names.group!r}, once any worker that died has timed out.")
         elif has_moved or not any(self.lag.values()):
             self._activity = None

@@ -8,7 +8,7 @@ from kafka import OffsetAndMetadata, errors
 
 from streammahal.kafka.cluster import Cluster, Topic
 from streammahal.kafka.internals import Fetched, open_consumer
-from streammahal.kafka.log import TRANSACTOR, Records
+from streammahal.kafka.record_batches import PRODUCER_ID, Records
 
 _SIGNATURE = "streammahal"
 LONGEST_WAIT = 30
@@ -16,7 +16,7 @@ LONGEST_WAIT = 30
 MAY_HANG = "a transaction is open. If this lasts, look for it with `kafka-transactions.sh find-hanging`"
 
 
-class Mark(NamedTuple):
+class GroupOffset(NamedTuple):
     """A group's committed offset. Ours say where the snapshot starts, so a restore skips older history."""
 
     offset: int
@@ -31,7 +31,7 @@ class Mark(NamedTuple):
         return self.state_topic_id is None
 
     @classmethod
-    def read(cls, committed: OffsetAndMetadata) -> "Mark":
+    def read(cls, committed: OffsetAndMetadata) -> "GroupOffset":
         match (committed.metadata or "").split():
             case [signature, topic_id, *numbers] if signature == _SIGNATURE and "".join(numbers).isdecimal():
                 return cls(committed.offset, topic_id, *map(int, numbers[:2]))
@@ -62,18 +62,25 @@ def read_tail(cluster: Cluster, topic: Topic, number: int, count: int) -> Record
 
 
 def read_state(
-    cluster: Cluster, topic: Topic, marks: dict[int, Mark | None], on_wait: Callable[[], None] = lambda: None
+    cluster: Cluster,
+    topic: Topic,
+    group_offsets: dict[int, GroupOffset | None],
+    on_wait: Callable[[], None] = lambda: None,
 ) -> dict[int, Stored]:
-    """The live records of the partitions in `marks`."""
-    stored = {number: Stored({}, {}) for number in marks}
+    """The live records of the partitions in `group_offsets`."""
+    stored = {number: Stored({}, {}) for number in group_offsets}
     ends = cluster.end_offsets(topic, with_open_transactions=True)
-    starts = dict.fromkeys(marks, 0)
-    for number, mark in marks.items():
-        if mark and mark.state_topic_id == topic.id and mark.snapshot_at < ends[number]:
-            starts[number] = mark.snapshot_at
+    starts = dict.fromkeys(group_offsets, 0)
+    for number, group_offset in group_offsets.items():
+        if (
+            group_offset
+            and group_offset.state_topic_id == topic.id
+            and group_offset.snapshot_at < ends[number]
+        ):
+            starts[number] = group_offset.snapshot_at
     for number, (records, _) in read_records(cluster, topic, starts, on_wait):
         live, writers = stored[number]
-        for row, writer in enumerate(records.index[TRANSACTOR].tolist()):
+        for row, writer in enumerate(records.index[PRODUCER_ID].tolist()):
             key, value = records.key(row) or b"", records.value(row)
             if value is None:
                 live.pop(key, None)

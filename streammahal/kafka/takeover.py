@@ -8,13 +8,13 @@ from kafka import errors
 
 from streammahal.errors import ModelFileError, SettingsError
 from streammahal.kafka.cluster import Cluster, Outage, Topic
-from streammahal.kafka.entries import Restored, replay
+from streammahal.kafka.entries import Restored, replay_journal
 from streammahal.kafka.job import Job
-from streammahal.kafka.ledger import Ledger, entries
 from streammahal.kafka.member import Member
 from streammahal.kafka.migration import migrate
 from streammahal.kafka.settings import Names
-from streammahal.kafka.stored import LONGEST_WAIT, MAY_HANG, Mark, read_state
+from streammahal.kafka.state_log import StateLog, read_entries
+from streammahal.kafka.stored import LONGEST_WAIT, MAY_HANG, GroupOffset, read_state
 from streammahal.records.batch import Partition
 from streammahal.stream.pipeline import METHOD
 
@@ -29,35 +29,38 @@ def take_over(
     topics: dict[str, Topic],
     new_at: dict[int, int],
     on_wait: Callable[[], None],
-) -> Iterator[tuple[int, Restored, Ledger, int | None]]:
-    """Each partition's state and ledger, and the offset at which it needs no new checkpoint.
+) -> Iterator[tuple[int, Restored, StateLog, int | None]]:
+    """Each partition's state and state log, and the offset at which it needs no new checkpoint.
 
     A partition that the group has never read starts at `new_at`, or else at its first record.
     """
     topic, state_topic = topics[job.names.topic], topics[job.names.state]
-    marks = {number: _settled_mark(member, number, on_wait) for number in sorted(numbers)}
-    stored, firsts = read_state(cluster, state_topic, marks, on_wait), cluster.first_offsets(topic)
-    for number, mark in marks.items():
+    group_offsets = {number: _stable_offset(member, number, on_wait) for number in sorted(numbers)}
+    stored, firsts = read_state(cluster, state_topic, group_offsets, on_wait), cluster.first_offsets(topic)
+    for number, group_offset in group_offsets.items():
         records, writers = stored.pop(number)
         state = restore(records, job.names, number)
         if state and state.setup.method != METHOD:
             migrate(state, number, set(writers.values()), cluster, topics[job.names.incidents], on_wait)
         position = _position(
-            job, topic, number, state, mark, new_at.get(number, firsts[number]), firsts[number]
+            job, topic, number, state, group_offset, new_at.get(number, firsts[number]), firsts[number]
         )
         # State of another method or other settings gets a snapshot at once.
         is_current = (
-            mark and not mark.is_foreign and state and state.setup == job.setup(topic.id, state.setup)
+            group_offset
+            and not group_offset.is_foreign
+            and state
+            and state.setup == job.setup(topic.id, state.setup)
         )
-        committed = mark.offset if mark and is_current else None
-        yield number, _ready(state, job, topic, position), Ledger(records), committed
+        committed = group_offset.offset if group_offset and is_current else None
+        yield number, _ready(state, job, topic, position), StateLog(records), committed
         on_wait()
 
 
 def restore(records: dict[bytes, bytes], names: Names, number: int) -> Restored | None:
     name = f"The state in {names.state}[{number}]"
     try:
-        state = replay(entries(records, name), Partition(names.topic, number), name)
+        state = replay_journal(read_entries(records, name), Partition(names.topic, number), name)
     except ModelFileError as error:
         raise ModelFileError(f"{error} To start afresh: {names.reset_command}") from None
     if state and (state.setup.group, state.setup.topic) != (names.group, names.topic):
@@ -79,17 +82,23 @@ def within_log(place: Partition, position: int, first: int, end: int) -> int:
 
 
 def _position(
-    job: Job, topic: Topic, number: int, state: Restored | None, mark: Mark | None, if_new: int, first: int
+    job: Job,
+    topic: Topic,
+    number: int,
+    state: Restored | None,
+    group_offset: GroupOffset | None,
+    if_new: int,
+    first: int,
 ) -> int:
     """The state says where to go on, unless an operator or a new topic says otherwise."""
     name = f"{topic.name}[{number}]"
     if state is None:
-        if mark and not mark.is_foreign:
-            log.warning(f"{name}: its state is gone. New models start at offset {mark.offset}.")
-        return mark.offset if mark else if_new
-    if mark and mark.is_foreign:
-        log.warning(f"{name}: the group's offset was moved from {state.position} to {mark.offset}.")
-        return mark.offset
+        if group_offset and not group_offset.is_foreign:
+            log.warning(f"{name}: its state is gone. New models start at offset {group_offset.offset}.")
+        return group_offset.offset if group_offset else if_new
+    if group_offset and group_offset.is_foreign:
+        log.warning(f"{name}: the group's offset was moved from {state.position} to {group_offset.offset}.")
+        return group_offset.offset
     if state.setup.topic_id != topic.id:
         log.warning(f"{name} was recreated. Its models carry on from its first record.")
         return first
@@ -110,11 +119,11 @@ def _ready(state: Restored | None, job: Job, topic: Topic, position: int) -> Res
     return state
 
 
-def _settled_mark(member: Member, number: int, on_wait: Callable[[], None]) -> Mark | None:
+def _stable_offset(member: Member, number: int, on_wait: Callable[[], None]) -> GroupOffset | None:
     deadline = time.monotonic() + LONGEST_WAIT
     while time.monotonic() < deadline:
         try:
-            return member.mark(number)
+            return member.committed(number)
         except errors.KafkaTimeoutError:
             on_wait()
     raise Outage(f"The group's offset for partition {number} cannot be read; {MAY_HANG}.")

@@ -15,11 +15,11 @@ from kafka import (
 )
 
 from streammahal.kafka.cluster import REQUEST_SECONDS, Cluster, Outage, Topic
-from streammahal.kafka.internals import abandon
-from streammahal.kafka.ledger import Checkpoint
+from streammahal.kafka.internals import force_close
 from streammahal.kafka.member import Member
 from streammahal.kafka.settings import ConsumeSettings, Names
-from streammahal.kafka.stored import Mark
+from streammahal.kafka.state_log import Checkpoint
+from streammahal.kafka.stored import GroupOffset
 
 # A transaction gets the time that it would need at these rates, far below what is usual.
 _SLOW_MESSAGES, _SLOW_BYTES = 3000, 10 << 20
@@ -39,7 +39,7 @@ class Message(NamedTuple):
 
 
 def open_producer(cluster: Cluster, batch_bytes: int, seconds: float, **config: object) -> KafkaProducer:
-    """A producer for `deliver`, which gives a message up after `seconds`."""
+    """A producer for `send_and_wait`, which gives a message up after `seconds`."""
     return KafkaProducer(
         **cluster.config,
         **config,
@@ -54,7 +54,7 @@ def open_producer(cluster: Cluster, batch_bytes: int, seconds: float, **config: 
     )
 
 
-def deliver(producer: KafkaProducer, messages: Iterable[Message], seconds: float) -> list[int]:
+def send_and_wait(producer: KafkaProducer, messages: Iterable[Message], seconds: float) -> list[int]:
     """Send, and give the offsets. Each send is checked, since a commit may not notice one that failed."""
     try:
         sends = [
@@ -88,7 +88,7 @@ class Writer:
         self,
         outputs: list[Message],
         checkpoints: dict[int, Checkpoint],
-        positions: dict[int, Mark],
+        positions: dict[int, GroupOffset],
         member: Member,
     ) -> None:
         name = self._state_topic.name
@@ -104,17 +104,20 @@ class Writer:
         try:
             if self._transactional:
                 producer.begin_transaction()
-                offsets = deliver(producer, messages, self._seconds)[len(outputs) :]
-                marks = self._marks(checkpoints, positions, offsets)
+                offsets = send_and_wait(producer, messages, self._seconds)[len(outputs) :]
+                group_offsets = self._group_offsets(checkpoints, positions, offsets)
                 # The broker refuses these offsets, and so all the rest, from a worker that was replaced.
-                _within(self._seconds, lambda: producer.send_offsets_to_transaction(marks, member.membership))
+                _within(
+                    self._seconds,
+                    lambda: producer.send_offsets_to_transaction(group_offsets, member.membership),
+                )
                 _within(self._seconds, producer.commit_transaction)
             else:
                 # In this order, a crash at any point repeats outputs and loses nothing.
-                deliver(producer, outputs, self._seconds)
-                offsets = deliver(producer, state, self._seconds)
-                deliver(producer, tombstones, self._seconds)
-                member.consumer.commit(self._marks(checkpoints, positions, offsets))
+                send_and_wait(producer, outputs, self._seconds)
+                offsets = send_and_wait(producer, state, self._seconds)
+                send_and_wait(producer, tombstones, self._seconds)
+                member.consumer.commit(self._group_offsets(checkpoints, positions, offsets))
         except errors.KafkaError:
             self._ran_out = self._seconds if time.monotonic() - began >= self._seconds else 0
             raise
@@ -123,22 +126,22 @@ class Writer:
     def close(self) -> None:
         producer, self._producer = self._producer, None
         if producer is not None:
-            abandon(producer)
+            force_close(producer)
 
-    def _marks(
-        self, checkpoints: dict[int, Checkpoint], positions: dict[int, Mark], offsets: list[int]
+    def _group_offsets(
+        self, checkpoints: dict[int, Checkpoint], positions: dict[int, GroupOffset], offsets: list[int]
     ) -> dict[TopicPartition, OffsetAndMetadata]:
         """The group's new offsets. `offsets` says where the checkpoints' records were written, in order."""
-        marks, first = {}, 0
+        group_offsets, first = {}, 0
         for number, checkpoint in checkpoints.items():
             if checkpoint.is_snapshot:
                 self._snapshots_at[number] = offsets[first]
             first += len(checkpoint.records)
-            mark = positions[number]._replace(
+            group_offset = positions[number]._replace(
                 state_topic_id=self._state_topic.id, snapshot_at=self._snapshots_at[number]
             )
-            marks[TopicPartition(self._topic.name, number)] = mark.to_commit()
-        return marks
+            group_offsets[TopicPartition(self._topic.name, number)] = group_offset.to_commit()
+        return group_offsets
 
     def _producer_for(self, needed: float) -> KafkaProducer:
         """A dead worker's transaction holds readers up until it times out, so only a large one gets long."""

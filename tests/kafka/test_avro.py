@@ -7,6 +7,7 @@ from decimal import Decimal
 
 import fastavro
 import pytest
+from tests.kafka.test_log import build, read
 
 from streammahal.errors import StreamMahalError
 from streammahal.kafka.cluster import Outage
@@ -17,7 +18,6 @@ from streammahal.records.decoder import JsonDecoder
 from streammahal.records.settings import RecordSettings
 from tests.kafka.broker import free_port
 from tests.kafka.support import as_avro, reading_schema, readings, registry
-from tests.kafka.test_log import build, read
 
 pytestmark = pytest.mark.xdist_group("kafka")
 

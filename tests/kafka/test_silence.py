@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from streammahal.kafka.activity import Activity
+from streammahal.kafka.topic_silence import TopicSilence
 from tests.kafka.support import readings, until
 
 pytestmark = pytest.mark.xdist_group("kafka")
@@ -14,7 +14,7 @@ WAIT = 100
 
 def reporting(growth, now, activity=None):
     """`growth` has the end offsets by the time at which they were read."""
-    activity = activity or Activity()
+    activity = activity or TopicSilence()
     for moment, ends in growth.items():
         activity.note(dict(enumerate(ends)), moment)
     return [
@@ -31,14 +31,14 @@ def test_a_partition_that_stopped_long_before_the_others_neither_covers_them_nor
 
 
 def test_partitions_have_the_wait_again_when_the_topic_resumes():
-    activity = Activity()
+    activity = TopicSilence()
     assert reporting({0: [9, 5]}, 500, activity) == [0]
     assert 1 not in reporting({501: [10, 5]}, 502, activity)
     assert 1 in reporting({600: [20, 5]}, 601, activity)
 
 
 def test_a_partition_whose_records_wait_is_not_silent():
-    activity = Activity()
+    activity = TopicSilence()
     activity.note({0: 9}, 0)
     assert not activity.should_report(0, 8, WAIT, 500)
 

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from streammahal.alerts.settings import IncidentSettings
 from streammahal.errors import ModelFileError, SettingsError
-from streammahal.kafka.entries import Progress, Setup, journal_entry, replay, snapshot_entry
-from streammahal.kafka.ledger import Ledger, entries
+from streammahal.kafka.entries import Progress, Setup, journal_entry, replay_journal, snapshot_entry
+from streammahal.kafka.state_log import StateLog, read_entries
 from streammahal.records.batch import Batch, Partition
 from streammahal.storage import State
 from streammahal.stream.commands import AddMute, Reset, Unmute
@@ -39,18 +39,18 @@ def batch(number):
 
 def history(steps=4, snapshots=(0, 2)):
     """The pipeline after some batches, and each write (a value, or None for a tombstone) in its order."""
-    pipeline, ledger, writes = Pipeline.start(ModelSettings(warmup=20), keyed=True), Ledger({}), []
+    pipeline, state_log, writes = Pipeline.start(ModelSettings(warmup=20), keyed=True), StateLog({}), []
     pipeline.configure(IncidentSettings(**SETUP.rules), msgspec.json.decode(SETUP.keys, type=KeySettings))
     for number in range(steps):
         pipeline.step(batch(number))
         progress = Progress(
             position=200 * (number + 1),
-            letters={"0": b"owed"} if number in snapshots else {"0": None, "1": b"new"},
+            notifications={"0": b"owed"} if number in snapshots else {"0": None, "1": b"new"},
         )
         if number in snapshots:
-            checkpoint = ledger.snapshot(snapshot_entry(pipeline, SETUP, progress), 700)
+            checkpoint = state_log.snapshot(snapshot_entry(pipeline, SETUP, progress), 700)
         else:
-            checkpoint = ledger.append(journal_entry(batch(number), progress), 700)
+            checkpoint = state_log.append(journal_entry(batch(number), progress), 700)
         writes += [*checkpoint.records.items(), *((key, None) for key in checkpoint.obsolete)]
     return pipeline, writes
 
@@ -60,15 +60,15 @@ def compacted(writes):
 
 
 def restore(stored):
-    return replay(entries(stored, "state"), ORIGIN, "state")
+    return replay_journal(read_entries(stored, "state"), ORIGIN, "state")
 
 
-def test_a_replay_gives_the_same_models_incidents_and_letters():
+def test_a_replay_gives_the_same_models_incidents_and_notifications():
     pipeline, writes = history()
     restored = restore(compacted(writes))
     assert restored.pipeline.state().to_bytes() == pipeline.state().to_bytes()
     assert len(restored.pipeline.open_incidents()) == 1
-    assert (restored.position, restored.letters) == (800, {"1": b"new"})
+    assert (restored.position, restored.notifications) == (800, {"1": b"new"})
     assert len({key.split(b"/")[0] for key in compacted(writes)}) == 1
 
 
@@ -89,14 +89,17 @@ def test_a_replay_repeats_commands_and_mutes_by_local_hours_and_by_the_clock():
         progress = Progress(position=200 * (number + 1), commands=commands[number], clock=clock)
         states.append(State.from_bytes(journal_entry(records, progress).to_bytes()))
     assert muted == [[50, 25], [25, 50], [0, 0]]
-    assert replay(iter(states), ORIGIN, "state").pipeline.state().to_bytes() == pipeline.state().to_bytes()
+    assert (
+        replay_journal(iter(states), ORIGIN, "state").pipeline.state().to_bytes()
+        == pipeline.state().to_bytes()
+    )
 
 
 def test_state_of_format_1_still_loads():
     """The fixture is `STORED` as the release that introduced format 1 wrote it. Never write it again."""
     stored = msgspec.json.decode(FORMAT_1.read_bytes(), type=dict[str, bytes])
     restored = restore({key.encode(): value for key, value in stored.items()})
-    assert (restored.position, restored.letters, restored.setup.key) == (800, {"1": b"new"}, "device")
+    assert (restored.position, restored.notifications, restored.setup.key) == (800, {"1": b"new"}, "device")
     assert restored.pipeline.model.keys == ["a", "b"] and restored.pipeline.model.rows == 400
     assert [incident.key for incident in restored.pipeline.open_incidents()] == ["b"]
     assert restored.pipeline.step(batch(4)).verdicts.is_outlier[-1]
@@ -113,18 +116,18 @@ def test_without_transactions_a_crash_after_any_write_leaves_a_whole_state():
 def test_a_replaced_worker_that_writes_on_cannot_harm_its_successor():
     pipeline, writes = history(2, snapshots=[0])
     old_series = writes[0][0].split(b"/")[0]
-    taken = Ledger(compacted(writes)).snapshot(snapshot_entry(pipeline, SETUP, Progress(position=401)), 700)
+    taken = StateLog(compacted(writes)).snapshot(snapshot_entry(pipeline, SETUP, Progress(position=401)), 700)
     late = [(old_series + b"/2/0/1", b"anything"), *((key, None) for key in taken.obsolete[1:])]
     assert restore(compacted([*writes, *taken.records.items(), *late])).position == 401
 
 
 @pytest.mark.parametrize("model_bytes", [100_000, 10_000_000])
 def test_state_traffic_is_a_small_multiple_of_the_journal_however_large_the_models(model_bytes):
-    ledger, written, entry = Ledger({}), 0, 85_000
+    state_log, written, entry = StateLog({}), 0, 85_000
     for _ in range(1000):
-        is_snapshot = ledger.prefers_snapshot(entry)
+        is_snapshot = state_log.prefers_snapshot(entry)
         state = State({}, {"data": np.zeros(model_bytes if is_snapshot else entry, np.uint8)})
-        (ledger.snapshot if is_snapshot else ledger.append)(state, 1 << 20)
+        (state_log.snapshot if is_snapshot else state_log.append)(state, 1 << 20)
         written += state.arrays["data"].nbytes
     assert written < 1.7 * 1000 * entry
 
@@ -156,7 +159,7 @@ def test_damaged_bytes_never_give_other_models(key, at, noise):
 @settings(max_examples=600)
 @given(st.integers(0, 1), st.data())
 def test_wrong_contents_under_a_valid_checksum_are_refused_or_usable(number, data):
-    states = list(entries(STORED, "state"))
+    states = list(read_entries(STORED, "state"))
     meta, arrays = states[number].meta, states[number].arrays
     if data.draw(st.booleans()):
         name = data.draw(st.sampled_from(sorted(arrays)))

@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 import zstandard
 
-from streammahal.kafka.ledger import entries
+from streammahal.kafka.state_log import read_entries
 from streammahal.stream.pipeline import METHOD
 from tests.kafka.broker import free_port
 from tests.kafka.support import receiver
@@ -68,7 +68,7 @@ def left_behind(topic, fixture, *, has_incidents):
 
 def stored_entries(topic):
     stored = {record.key: record.value for record in topic.records("state")}
-    return list(entries({key: value for key, value in stored.items() if value}, "state"))
+    return list(read_entries({key: value for key, value in stored.items() if value}, "state"))
 
 
 def assert_each_opens_and_resolves_once(incidents, published):

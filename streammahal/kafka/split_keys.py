@@ -22,8 +22,8 @@ _SECONDS_BETWEEN_PEEKS = 600
 _MOST_KEYS = 20_000
 
 
-class StrayKeys:
-    """Samples are enough: where a producer ignores the key, most keys stray."""
+class SplitKeyCheck:
+    """Samples are enough: where a producer ignores the key, most keys are split."""
 
     def __init__(self, job: Job, cluster: Cluster, registry: Registry | None) -> None:
         self._job, self._cluster, self._registry = job, cluster, registry

@@ -48,8 +48,8 @@ _SMALLEST_RECORD = 7
 MOST_BYTES = 32 << 20
 MOST_RECORDS = 250_000
 
-# Rows of Records.index. A null key or value starts at -1. TRANSACTOR is a transaction's producer id, or -1.
-OFFSET, TIMESTAMP, TRANSACTOR, KEY_START, KEY_END, VALUE_START, VALUE_END = range(7)
+# Rows of Records.index. A null key or value starts at -1. PRODUCER_ID is a transaction's producer id, or -1.
+OFFSET, TIMESTAMP, PRODUCER_ID, KEY_START, KEY_END, VALUE_START, VALUE_END = range(7)
 
 
 @dataclass(slots=True)
@@ -96,7 +96,7 @@ class Records:
         return None if start < 0 else self.data[start:end].tobytes()
 
 
-class Log:
+class BatchReader:
     """One partition's share of a fetch, read as a `read_committed` consumer would."""
 
     def __init__(self, data: bytes, offset: int, aborted: Iterable[tuple[int, int]] = ()) -> None:
@@ -196,7 +196,7 @@ def _index(data: Bytes, starts: Ints, ends: Ints, headers: NDArray[np.void]) -> 
         np.where(stamped, headers["max_timestamp"], headers["first_timestamp"]), counts
     )
     is_transactional = headers["attributes"] & _TRANSACTIONAL != 0
-    index[TRANSACTOR] = np.repeat(np.where(is_transactional, headers["producer_id"], -1), counts)
+    index[PRODUCER_ID] = np.repeat(np.where(is_transactional, headers["producer_id"], -1), counts)
     return Records(data, index)
 
 

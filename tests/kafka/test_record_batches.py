@@ -15,8 +15,8 @@ from kafka.record import MemoryRecords
 from kafka.record.default_records import DefaultRecordBatchBuilder
 
 from streammahal.errors import InputError
-from streammahal.kafka import log
-from streammahal.kafka.log import KEY_END, KEY_START, OFFSET, TIMESTAMP, Log, Records
+from streammahal.kafka import record_batches
+from streammahal.kafka.record_batches import KEY_END, KEY_START, OFFSET, TIMESTAMP, BatchReader, Records
 
 LOG_APPEND_TIME, CONTROL = 0x08, 0x20
 
@@ -76,7 +76,7 @@ def logs(draw):
 
 
 def read(data, offset=0, aborted=()):
-    reader, pieces = Log(data, offset, aborted), []
+    reader, pieces = BatchReader(data, offset, aborted), []
     while reader:
         pieces.append(reader.read())
     return pieces, reader.offset
@@ -102,8 +102,8 @@ def test_it_reads_what_the_stock_decoder_reads(case, partial, most_records, most
     )
     expected = [(each.offset, each.timestamp, each.key, each.value) for each in stock.take()]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(log, "MOST_RECORDS", most_records)
-        patch.setattr(log, "MOST_BYTES", most_bytes)
+        patch.setattr(record_batches, "MOST_RECORDS", most_records)
+        patch.setattr(record_batches, "MOST_BYTES", most_bytes)
         pieces, next_offset = read(data, offset, aborted)
     assert (rows(pieces), next_offset) == (expected, stock.next_fetch_offset)
 
@@ -138,7 +138,7 @@ def test_a_flipped_bit_is_noticed():
     batch = bytearray(build(7, [(1, 0, b"key", b"value", [])])[0])
     batch[-3] ^= 1
     with pytest.raises(CorruptRecordError, match="offset 7 fails its checksum"):
-        Log(bytes(batch), 0)
+        BatchReader(bytes(batch), 0)
 
 
 def test_keys_become_distinct_texts():

@@ -8,7 +8,7 @@ import math
 _LEAST_SLACK_SECONDS = 2  # end offsets are read once a second
 
 
-class Activity:
+class TopicSilence:
     """When each of a topic's partitions last grew, by the clock of `now`."""
 
     def __init__(self) -> None:

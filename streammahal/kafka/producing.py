@@ -9,8 +9,8 @@ import polars as pl
 
 from streammahal.errors import InputError
 from streammahal.kafka.cluster import Cluster, Topic, message_limit
-from streammahal.kafka.internals import abandon
-from streammahal.kafka.writer import Message, deliver, open_producer
+from streammahal.kafka.internals import force_close
+from streammahal.kafka.writer import Message, open_producer, send_and_wait
 from streammahal.records.settings import Needs, RecordSettings
 from streammahal.records.telemetry import MessageDecoder
 
@@ -18,7 +18,7 @@ _PATIENCE_SECONDS = 60
 _MOST_AT_ONCE = 5000
 
 
-def replay(
+def produce(
     cluster: Cluster,
     topic: Topic,
     chunks: Iterable[list[bytes]],
@@ -36,9 +36,9 @@ def replay(
             for start in range(0, len(messages), at_once):
                 if stop.wait(began + sent / rate - time.monotonic() if rate else 0):
                     return sent
-                sent += len(deliver(producer, messages[start : start + at_once], _PATIENCE_SECONDS))
+                sent += len(send_and_wait(producer, messages[start : start + at_once], _PATIENCE_SECONDS))
     finally:
-        abandon(producer)
+        force_close(producer)
     return sent
 
 

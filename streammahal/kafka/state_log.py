@@ -34,7 +34,7 @@ class Checkpoint:
     obsolete: list[bytes] = field(default_factory=list)
 
 
-class Ledger:
+class StateLog:
     def __init__(self, stored: dict[bytes, bytes]) -> None:
         """Carry on after the records stored, in a series of its own."""
         self._keys = list(stored)
@@ -82,7 +82,7 @@ def is_ours(key: bytes) -> bool:
     return _KEY.fullmatch(key) is not None
 
 
-def entries(stored: dict[bytes, bytes], name: str) -> Iterator[State]:
+def read_entries(stored: dict[bytes, bytes], name: str) -> Iterator[State]:
     """The newest whole snapshot, and its journal up to the first entry that is not whole."""
     parts: dict[tuple[bytes, int], dict[int, bytes]] = defaultdict(dict)
     whole = set()
