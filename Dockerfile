@@ -4,11 +4,11 @@ WORKDIR /build
 COPY pyproject.toml README.md LICENSE ./
 COPY streammahal streammahal
 RUN pip install --no-cache-dir . && useradd --create-home --uid 10001 streammahal
+# Compiles the kernels into the package, where any user can read them, for the builder's kind of processor.
+RUN streammahal demo > /dev/null
 
 USER 10001
 WORKDIR /home/streammahal
-# Compiles the kernels into the image, for hosts with the builder's kind of processor.
-RUN streammahal demo > /dev/null
 
 ENTRYPOINT ["streammahal"]
 CMD ["--help"]

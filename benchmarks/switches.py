@@ -13,7 +13,8 @@ from llvmlite import ir
 from numba.core.base import BaseContext
 from numba.extending import typeof_impl
 
-from streammahal.core import jit, relearning
+from streammahal.compiling.cache import KernelCache
+from streammahal.core import relearning
 from streammahal.core.stages import (
     jump,
     modes,
@@ -66,7 +67,7 @@ def _constant(context, builder, kind, value, frozen=BaseContext.get_constant_gen
 
 typeof_impl.register(_Live)(lambda *_: numba.float64)
 BaseContext.get_constant_generic = _constant
-jit._FolderCache.load_overload = jit._FolderCache.save_overload = lambda *_: None
+KernelCache.load_overload = KernelCache.save_overload = lambda *_: None
 for _module, _name, _ in SWITCHES.values():
     _live = _Live(getattr(_module, _name))
     _live.cell = np.array([_live], float)

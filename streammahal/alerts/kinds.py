@@ -6,7 +6,7 @@ import numpy as np
 
 from streammahal.alerts.flags import Flags
 from streammahal.arrays import Bytes
-from streammahal.core.jit import step
+from streammahal.compiling.jit import step
 
 KIND_BYTES = 64
 """Beyond 4 features a byte, features share bits."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from streammahal.alerts.episodes import NONE, Table
 from streammahal.arrays import Floats, Ints
-from streammahal.core.jit import in_place, routine, step
+from streammahal.compiling.jit import in_place, routine, step
 
 LATE_GAPS = 8
 """A key is late after this many of its longest recent gaps."""

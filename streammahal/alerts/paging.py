@@ -24,7 +24,7 @@ from streammahal.alerts.episodes import (
 )
 from streammahal.alerts.flags import Flags
 from streammahal.arrays import Floats, Ints
-from streammahal.core.jit import in_place, routine, step
+from streammahal.compiling.jit import in_place, routine, step
 
 HOLD_SHARE = 0.1
 """A flag of another kind keeps an incident open from this share of `rarer_than`."""

@@ -8,10 +8,10 @@ them. For the other tests, the shares are those of each feature's own squared di
 
 import math
 
+from streammahal.compiling.jit import routine, step
 from streammahal.core.blocks import Vector
 from streammahal.core.harmless import is_harmless
 from streammahal.core.inverse import eliminate, solve_eliminated
-from streammahal.core.jit import routine, step
 from streammahal.core.lanes import ahead
 from streammahal.core.linear import add_multiple, entry, multiply
 from streammahal.core.measure import flat_term, own_precision

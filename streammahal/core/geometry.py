@@ -5,8 +5,8 @@ import math
 from numba import types
 
 from streammahal.arrays import Floats, Ints
+from streammahal.compiling.jit import in_place, step, unchecked
 from streammahal.core.inverse import eliminate
-from streammahal.core.jit import in_place, step, unchecked
 from streammahal.core.judge import set_level_limits
 from streammahal.core.lanes import ahead, start
 from streammahal.core.measure import measure, own_precision

@@ -3,8 +3,8 @@
 They are left out of what is reported, but not of what is learned.
 """
 
+from streammahal.compiling.jit import routine, step
 from streammahal.core.inverse import eliminate
-from streammahal.core.jit import routine, step
 from streammahal.core.measure import flat_term, own_precision, sum_up
 from streammahal.core.row import JUMP, LEVEL, SHIFT, SIGNALS, SURPRISE, Row
 from streammahal.core.state import MAHALANOBIS, Moments, Rules, Work

@@ -2,8 +2,8 @@
 
 import math
 
+from streammahal.compiling.jit import routine, step
 from streammahal.core.blocks import Vector
-from streammahal.core.jit import routine, step
 from streammahal.core.lanes import ahead
 from streammahal.core.linear import add_multiple, add_outer, clear, copy_column, copy_multiple
 from streammahal.core.state import ACTIVE, Moments, Work

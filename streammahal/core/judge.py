@@ -6,9 +6,9 @@ clock -> stand-ins -> totals -> cycles -> modes -> distance -> jump, shift, stuc
 import math
 from typing import Any
 
+from streammahal.compiling.jit import by_feature, routine, step
 from streammahal.core.blocks import Vector
 from streammahal.core.harmless import drop_harmless
-from streammahal.core.jit import by_feature, routine, step
 from streammahal.core.lanes import ahead
 from streammahal.core.linear import clear, copy_multiple, largest_of
 from streammahal.core.measure import measure, own_precision

@@ -6,8 +6,8 @@ from typing import Any
 from numba import from_dtype, types
 
 from streammahal.arrays import Floats, Ints
+from streammahal.compiling.jit import in_place, step, unchecked
 from streammahal.core.causes import explain
-from streammahal.core.jit import in_place, step, unchecked
 from streammahal.core.judge import judge, set_level_limits
 from streammahal.core.lanes import LANES, ahead, prefetch, start
 from streammahal.core.learning import absorb

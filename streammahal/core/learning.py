@@ -7,7 +7,7 @@ the peaks) learn from flagged rows too, but only from the first rows of a run.
 import math
 from typing import Any
 
-from streammahal.core.jit import by_feature, routine, step
+from streammahal.compiling.jit import by_feature, routine, step
 from streammahal.core.lanes import LANES, any_of, load, repeat
 from streammahal.core.model import Model
 from streammahal.core.moments import learn

@@ -4,8 +4,8 @@ A symmetric matrix is kept in tiles of eight by eight, of which only those on an
 read or written.
 """
 
+from streammahal.compiling.jit import step
 from streammahal.core.blocks import Matrix, Vector
-from streammahal.core.jit import step
 from streammahal.core.lanes import (
     LANES,
     Lanes,

@@ -1,7 +1,7 @@
 """A row's distance from the moments."""
 
+from streammahal.compiling.jit import routine, step
 from streammahal.core.inverse import eliminate
-from streammahal.core.jit import routine, step
 from streammahal.core.lanes import LANES, any_of, load, repeat, store, total, where
 from streammahal.core.linear import dot, multiply
 from streammahal.core.moments import centre, complete_scatter, fill_gaps, noise_sq

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from streammahal.compiling.jit import routine, step
 from streammahal.core.inverse import invert, sherman_morrison, solve_eliminated
-from streammahal.core.jit import routine, step
 from streammahal.core.lanes import LANES, Lanes, ahead, any_of, load, magnitude, repeat, root, store, where
 from streammahal.core.limits import LARGEST
 from streammahal.core.linear import add_outers_to_tile, clear, copy_multiple, dot, multiply

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from streammahal.compiling.jit import routine
 from streammahal.core.block_views import forget
-from streammahal.core.jit import routine
 from streammahal.core.model import Model
 from streammahal.core.moments import rebuild
 from streammahal.core.revise import forget_feature, restate

@@ -1,7 +1,7 @@
 """Changes to the moments other than adding a row. Each makes a rebuild due."""
 
+from streammahal.compiling.jit import routine
 from streammahal.core.block_views import forget
-from streammahal.core.jit import routine
 from streammahal.core.linear import copy_multiple
 from streammahal.core.moments import complete_scatter, rescale
 from streammahal.core.state import Moments, Work

@@ -7,7 +7,7 @@ long been idle, and is left out otherwise. So working models stay, however many 
 import numpy as np
 
 from streammahal.arrays import Ints
-from streammahal.core.jit import kernel, step
+from streammahal.compiling.jit import kernel, step
 
 OLDER, NEWER, LAST_SEEN, CODE = range(4)
 """Columns of the links. The queue is a ring through row 0, and model m has row m."""

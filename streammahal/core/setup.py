@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streammahal.arrays import Floats, Ints
+from streammahal.compiling.jit import step
 from streammahal.core.blocks import Vector, aligned_zeros, padded
-from streammahal.core.jit import step
 from streammahal.core.lanes import LANES, ahead, gather, load, start, store
 from streammahal.core.row import Row, row_at
 from streammahal.core.state import Rules, Work, rules_at, work_at

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import special
 
 from streammahal.arrays import Floats
+from streammahal.compiling.jit import routine, step
 from streammahal.core.blocks import Vector
-from streammahal.core.jit import routine, step
 from streammahal.core.lanes import Lanes, ahead, load, store
 from streammahal.core.linear import clear, dot, entry, multiply
 from streammahal.core.state import STANDARDIZED, Moments, Rules, Work

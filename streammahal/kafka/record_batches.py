@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from streammahal.arrays import Bools, Bytes, Ints
-from streammahal.core.jit import kernel, step
+from streammahal.compiling.jit import kernel, step
 from streammahal.errors import InputError
 
 _HEADER = np.dtype(

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from streammahal.arrays import Bytes, Floats, Ints
-from streammahal.core.jit import kernel, step
+from streammahal.compiling.jit import kernel, step
 from streammahal.records.numbers import byte_at, read_number, says_missing
 
 # A column's role: one of these, a lower number for a further text, or a feature's index.

@@ -13,7 +13,7 @@ from numba.cpython.unsafe.numbers import leading_zeros
 from numba.extending import intrinsic
 
 from streammahal.arrays import Bytes
-from streammahal.core.jit import step
+from streammahal.compiling.jit import step
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "nil", "-", "?", "\\n"})
 POINT, COMMA, PLUS, MINUS, ZERO = b".,+-0"

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from streammahal.arrays import Bools, Bytes, Floats, Ints
-from streammahal.core.jit import kernel, step
+from streammahal.compiling.jit import kernel, step
 from streammahal.records.cells import (
     IGNORED,
     NEWLINE,

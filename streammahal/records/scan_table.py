@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 
 from streammahal.arrays import Bools, Bytes, Floats, Ints
-from streammahal.core.jit import kernel, step
+from streammahal.compiling.jit import kernel, step
 from streammahal.records.cells import NEWLINE, QUOTE, SPACE, TAB, is_usable, take_cell, trim
 from streammahal.records.numbers import byte_at, read_number
 

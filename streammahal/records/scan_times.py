@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from streammahal.arrays import Bytes, Floats, Ints
-from streammahal.core.jit import kernel, step
+from streammahal.compiling.jit import kernel, step
 from streammahal.records.cells import SPACE
 from streammahal.records.numbers import COMMA, MINUS, PLUS, POINT, ZERO, byte_at, is_digit, read_number
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from streammahal.arrays import Bools, Ints
-from streammahal.core.jit import in_place
+from streammahal.compiling.jit import in_place
 from streammahal.shaping.clock import FOREVER
 
 MOST_EMPTY = 1440

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streammahal.arrays import Ints
-from streammahal.core.jit import in_place, step
+from streammahal.compiling.jit import in_place, step
 
 NEVER, FOREVER = -(2**62), 2**62
 MOST_VOTES = 1000

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from streammahal.arrays import Floats, Ints
-from streammahal.core.jit import in_place
+from streammahal.compiling.jit import in_place
 from streammahal.core.limits import MAX_FEATURES
 from streammahal.records.batch import widen
 from streammahal.records.stored import store_frame, stored_frame

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from streammahal.arrays import Floats, Ints
-from streammahal.core.jit import in_place
+from streammahal.compiling.jit import in_place
 from streammahal.records.stored import store_frame, stored_frame
 from streammahal.shaping.clock import FOREVER
 from streammahal.storage import State

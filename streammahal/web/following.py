@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from streammahal.arrays import Ints
-from streammahal.core.jit import kernel
+from streammahal.compiling.jit import kernel
 from streammahal.estimators.keys import codes_of
 from streammahal.web.timelines import ALL, Timelines
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from streammahal.alerts.incident import Incident, short_name
 from streammahal.arrays import Bools, Floats, Ints
-from streammahal.core.jit import kernel
+from streammahal.compiling.jit import kernel
 from streammahal.estimators.verdicts import Verdicts
 from streammahal.records.batch import Batch, Partition
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streammahal.arrays import Bools, Floats, Ints
-from streammahal.core.jit import in_place, kernel, routine, step
+from streammahal.compiling.jit import in_place, kernel, routine, step
 from streammahal.estimators.verdicts import Verdicts
 
 CELLS = 1024

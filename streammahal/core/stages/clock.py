@@ -6,8 +6,8 @@ A row with no time is taken to come one pace after the last, so a stream with no
 Only the step from the last row is used, so a late or wrong time affects two rows and no more.
 """
 
+from streammahal.compiling.jit import step
 from streammahal.core.blocks import Block
-from streammahal.core.jit import step
 from streammahal.core.row import Row
 
 PACE_STEPS = 50.0

@@ -8,8 +8,8 @@ deviations. If not, or if the level's limit has meanwhile been trebled, that is 
 
 import math
 
+from streammahal.compiling.jit import routine, step
 from streammahal.core.blocks import Block
-from streammahal.core.jit import routine, step
 from streammahal.core.row import JUMP, LEVEL, STUCK, Row
 from streammahal.core.state import Moments, Work
 

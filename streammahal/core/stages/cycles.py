@@ -14,9 +14,9 @@ import math
 
 import numpy as np
 
+from streammahal.compiling.jit import by_feature, routine, step
 from streammahal.core.block_views import forget
 from streammahal.core.blocks import Vector
-from streammahal.core.jit import by_feature, routine, step
 from streammahal.core.linear import add_multiple, clear, copy_multiple
 from streammahal.core.row import Row
 from streammahal.core.stages import profiles as profile

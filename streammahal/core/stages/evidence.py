@@ -4,7 +4,7 @@ Ordinary values add almost nothing, and large ones add slowly. So two odd featur
 that is twice as far out. The sum is kept as a product, which takes one logarithm a row.
 """
 
-from streammahal.core.jit import step
+from streammahal.compiling.jit import step
 from streammahal.core.row import LEVEL, STUCK, Row
 
 FARTHEST = 100.0

@@ -10,8 +10,8 @@ forecast runs on, and each row missed adds gain^2 * variance and a tenth to the 
 
 import math
 
+from streammahal.compiling.jit import by_feature, step
 from streammahal.core.blocks import Block, Singles, Vector
-from streammahal.core.jit import by_feature, step
 from streammahal.core.row import JUMP, SURPRISE, Row
 from streammahal.core.stages.variance import FEWEST, updated
 from streammahal.core.state import Moments, Work

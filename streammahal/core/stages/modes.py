@@ -11,8 +11,8 @@ Other modes are tried only for a row that is flagged or leaves a rest, so a usua
 import math
 from typing import Annotated
 
+from streammahal.compiling.jit import by_feature, routine, step
 from streammahal.core.blocks import Block, Flags, Series, Singles, Vector
-from streammahal.core.jit import by_feature, routine, step
 from streammahal.core.moments import noise_sq
 from streammahal.core.row import Row
 from streammahal.core.state import Moments, Work

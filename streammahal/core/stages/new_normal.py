@@ -10,8 +10,8 @@ warm-up.
 
 import math
 
+from streammahal.compiling.jit import routine, step
 from streammahal.core.blocks import Block, Singles, Vector
-from streammahal.core.jit import routine, step
 from streammahal.core.revise import discount, restate
 from streammahal.core.row import STUCK, Row
 from streammahal.core.stages import modes as mode

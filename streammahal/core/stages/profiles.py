@@ -15,9 +15,9 @@ A feature uses the profile from CYCLE_EVIDENCE, until there is twice as much aga
 import math
 from typing import Annotated
 
+from streammahal.compiling.jit import by_feature, routine, step
 from streammahal.core.block_views import viewer
 from streammahal.core.blocks import Block, Flags, Series, Singles, Tallies, Vector
-from streammahal.core.jit import by_feature, routine, step
 from streammahal.core.lanes import ahead
 from streammahal.core.tuning import CYCLE_EVIDENCE
 

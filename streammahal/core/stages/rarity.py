@@ -15,8 +15,8 @@ A row with less evidence than the key has just shown is an echo, and is not rare
 import math
 from typing import Annotated
 
+from streammahal.compiling.jit import routine, step
 from streammahal.core.blocks import Block, Series, Singles
-from streammahal.core.jit import routine, step
 from streammahal.core.row import AVERAGE, DEVIATION, LEVEL, RESIDUAL_AVERAGE, SIGNALS, STUCK, SURPRISE, Row
 from streammahal.core.stages.evidence import term, whole_row_term
 from streammahal.core.state import Work

@@ -8,8 +8,8 @@ the rows of a fault lift each other, and rows that come in no order are scored a
 
 import math
 
+from streammahal.compiling.jit import by_feature, step
 from streammahal.core.blocks import Block
-from streammahal.core.jit import by_feature, step
 from streammahal.core.row import AVERAGE, DEVIATION, RESIDUAL_AVERAGE, SURPRISE, Row
 from streammahal.core.stages.evidence import term, whole_row_term
 from streammahal.core.tuning import SCORE_EVIDENCE, SCORE_RATE, SCORE_SMOOTHING, VARIANCE_ROWS

@@ -10,8 +10,8 @@ while the row bears it out, so flags end with the fault.
 import math
 from typing import Annotated
 
+from streammahal.compiling.jit import by_feature, step
 from streammahal.core.blocks import Block, Singles, Vector
-from streammahal.core.jit import by_feature, step
 from streammahal.core.row import AVERAGE, DEVIATION, RESIDUAL_AVERAGE, SHIFT, Row
 from streammahal.core.stages.variance import FEWEST, updated
 from streammahal.core.state import Moments, Rules, Work

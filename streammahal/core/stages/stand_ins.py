@@ -10,8 +10,8 @@ A long run is a reading after all, so a probe that fails for good is flagged. Ze
 
 import math
 
+from streammahal.compiling.jit import by_feature, step
 from streammahal.core.blocks import Block, Flags, Singles, Tallies, Vector
-from streammahal.core.jit import by_feature, step
 from streammahal.core.limits import LARGEST
 from streammahal.core.row import Row
 from streammahal.core.state import Moments, Rules, Work

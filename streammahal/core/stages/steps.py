@@ -5,8 +5,8 @@
 So a flicker by one step is two standard deviations, however seldom it comes.
 """
 
+from streammahal.compiling.jit import by_feature, step
 from streammahal.core.blocks import Block, Singles, Vector
-from streammahal.core.jit import by_feature, step
 from streammahal.core.row import Row
 
 MEMORY = 2000.0

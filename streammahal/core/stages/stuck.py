@@ -6,8 +6,8 @@ A reading that has never repeated is flagged after about 20 rows, and a coarse o
 Zero is a rest, not a stuck reading.
 """
 
+from streammahal.compiling.jit import by_feature, step
 from streammahal.core.blocks import Block, Singles
-from streammahal.core.jit import by_feature, step
 from streammahal.core.row import STUCK, Row
 
 REPEAT = 0.001

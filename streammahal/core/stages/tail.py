@@ -14,8 +14,8 @@ keep ahead of a steady stream's first creep.
 import math
 from typing import Annotated
 
+from streammahal.compiling.jit import step
 from streammahal.core.blocks import Block, Series
-from streammahal.core.jit import step
 from streammahal.core.row import LEVEL, SHIFT, STUCK, TESTS, Row
 from streammahal.core.threshold import GUARD_ALPHA
 from streammahal.core.tuning import JUST_BEYOND, SHIFT_TAIL_WEIGHT, TAIL_STEP

@@ -8,8 +8,8 @@ and gives no rate. Any other fall costs FALL_COST rises; with none left, the fea
 
 import math
 
+from streammahal.compiling.jit import by_feature, step
 from streammahal.core.blocks import Block, Flags, Singles, Vector
-from streammahal.core.jit import by_feature, step
 from streammahal.core.row import Row
 
 RISES = 8.0

@@ -12,8 +12,8 @@ model of independent rows learns only its inner ones, which dilutes them.
 
 import math
 
+from streammahal.compiling.jit import routine, step
 from streammahal.core.blocks import Block
-from streammahal.core.jit import routine, step
 from streammahal.core.row import LEVEL, Row
 from streammahal.core.state import Moments, Work
 from streammahal.core.threshold import GUARD, Q90

@@ -1,6 +1,6 @@
 """The running variance of a signal whose mean is zero. Jumps and shifts are measured against one."""
 
-from streammahal.core.jit import step
+from streammahal.compiling.jit import step
 from streammahal.core.tuning import VARIANCE_CLIP
 
 FEWEST = 10

@@ -8,8 +8,8 @@ are left out, unless they become the most common: then it is the first values th
 import math
 from typing import Annotated
 
+from streammahal.compiling.jit import routine, step
 from streammahal.core.blocks import Block, Tallies, Vector
-from streammahal.core.jit import routine, step
 from streammahal.core.moments import noise_sq
 from streammahal.core.state import Moments, Work
 

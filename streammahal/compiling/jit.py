@@ -1,22 +1,16 @@
-"""How functions are compiled and cached. All use of numba's private names is here."""
+"""The decorators that compile a function: an entry point from Python, or a part of one."""
 
-import hashlib
-import inspect
-import logging
-import pickle
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
-from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
-from numba.core.runtime import rtsys
+
+from streammahal.compiling.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -85,44 +79,10 @@ class _VectorisingCompiler(_StepCompiler):
 _INNER = {"_nrt": False, "no_cpython_wrapper": True, "pipeline_class": _StepCompiler}
 
 
-@cache
-def _digest(folder: Path) -> str:
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py")))).hexdigest()
-
-
-@cache
-def _say_once(message: str) -> None:
-    logging.getLogger("streammahal").info(message)
-
-
-class _FolderCache(FunctionCache):  # type: ignore[misc]
-    """Numba notices changes to an entry point's own file only, not to the files of its steps."""
-
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return super()._index_key(signature, codegen), _digest(Path(inspect.getfile(self._py_func)).parent)
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # The base method first imports all of the compiler, which a cached kernel does not need.
-        rtsys.initialize(context)
-        compiled = None
-        with suppress(OSError, EOFError, pickle.UnpicklingError):
-            compiled = self._load_overload(signature, context)
-        if compiled is None:
-            _say_once("Compiling for this machine; later starts skip this.")
-        return compiled
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):  # a full disk costs the next start its compile time, no more
-            super().save_overload(signature, compiled)
-
-
 def kernel(function: Function, **options: Any) -> Function:
     """An entry point from Python, kept on disk once compiled."""
     compiled = numba.njit(**_OPTIONS, **options)(function)
-    try:
-        compiled._cache = _FolderCache(function)
-    except RuntimeError:
-        _say_once("No folder is writable, so every start compiles again. Set NUMBA_CACHE_DIR to one that is.")
+    compiled._cache = KernelCache(function)
     return cast(Function, compiled)
 
 
