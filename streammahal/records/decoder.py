@@ -206,6 +206,18 @@ class JsonDecoder(Decoder):
             [msgspec.json.encode(each, enc_hook=str) for each in objects], positions, keys
         )
 
+    def decode_frame(
+        self, frame: pl.DataFrame, positions: Ints, keys: pl.Series | None = None, raw: Raw | None = None
+    ) -> Batch:
+        """A row is a record, and may be nested. `raw` has the rows as they were sent, for the rejects."""
+        batch = self.decode_messages(frame.write_ndjson().encode().splitlines(), positions, keys)
+        if raw is not None:
+            rows = np.searchsorted(positions, batch.positions)
+            batch.raw = Raw(raw.data, raw.starts[rows], raw.ends[rows])
+            reasons = {int(np.searchsorted(positions, each.position)): each.reason for each in batch.rejects}
+            batch.rejects = set_aside(reasons, raw, positions)
+        return batch
+
     def decode_messages(
         self, messages: Sequence[bytes], positions: Ints, keys: pl.Series | None = None
     ) -> Batch:
