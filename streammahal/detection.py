@@ -14,9 +14,9 @@ import polars as pl
 
 from streammahal.alerts.notifier import Notifier
 from streammahal.alerts.settings import IncidentSettings, NotifySettings
-from streammahal.cli.options import from_keywords
 from streammahal.records.files import FileReader
 from streammahal.records.settings import FileSettings, RecordSettings
+from streammahal.runs.config import Config
 from streammahal.shaping.settings import WindowSettings
 from streammahal.stream.explain import Selection
 from streammahal.stream.local import LocalSource
@@ -41,7 +41,8 @@ class Detection:
 
 def detect(source: Any, **settings: Any) -> Detection:
     """Judge a dataframe or a file as `streammahal detect` does. The settings are named as its options."""
-    records, files, windows, model, rules, output = from_keywords(_GROUPS, settings)
+    groups: list[Any] = [Config.of_keywords(settings, _GROUPS).load(group) for group in _GROUPS]
+    records, files, windows, model, rules, output = groups
     pipeline = Pipeline.start(model, keyed=bool(records.key))
     pipeline.shape(windows)
     pipeline.configure(rules, KeySettings())

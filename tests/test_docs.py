@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from streammahal.cli.options import GROUPS, load
+from streammahal.cli.options import load
+from streammahal.runs.config import GROUPS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -11,12 +11,13 @@ from streammahal.cli import running
 from streammahal.cli.options import load, load_key_settings, options
 from streammahal.kafka.settings import ClusterSettings, ConsumeSettings, GroupSettings, Names
 from streammahal.records.settings import RecordSettings
+from streammahal.runs.config import STREAM_GROUPS
 from streammahal.shaping.settings import WindowSettings
 from streammahal.stream.settings import ModelSettings, OutputSettings
 
 
 @click.command("consume")
-@options(ClusterSettings, GroupSettings, ConsumeSettings, *running.GROUPS)
+@options(ClusterSettings, GroupSettings, ConsumeSettings, *STREAM_GROUPS)
 def command(**flags: Any) -> None:
     """Find the outliers in a Kafka topic.
 
@@ -35,7 +36,8 @@ def command(**flags: Any) -> None:
     from streammahal.kafka.source import KafkaSource
     from streammahal.stream.explain import Selection
     from streammahal.stream.loop import stop_on_signals
-    from streammahal.stream.rehearsal import rehearse
+    from streammahal.stream.mutes import log_mutes
+    from streammahal.stream.preload import preload
     from streammahal.web.probes import Probes
 
     for name in (
@@ -57,11 +59,11 @@ def command(**flags: Any) -> None:
         keys,
         Selection(load(OutputSettings, flags).explain),
     )
-    running.list_mutes(keys.mute)
+    log_mutes(keys.mute)
     with closing(Cluster(access)) as cluster, Notifier(load(NotifySettings, flags)) as notifier:
         source = KafkaSource(job, cluster, notifier)
         if not settings.exit_at_end:
-            rehearse(keyed=job.is_keyed)
+            preload(keyed=job.is_keyed)
         probes = Probes(
             lag=lambda: source.lag,
             problem=lambda: source.trouble,

@@ -23,6 +23,7 @@ def command(story: str, seed: int, report: str | None, **flags: Any) -> None:
     from streammahal.alerts.notifier import Notifier
     from streammahal.experiments import fleet, web_service
     from streammahal.experiments.replay import Replay
+    from streammahal.runs.local import LocalRun
     from streammahal.stream.local import LocalSource
     from streammahal.stream.pipeline import Pipeline
 
@@ -47,15 +48,12 @@ def command(story: str, seed: int, report: str | None, **flags: Any) -> None:
         )
     # Made-up faults must not page the people whom the environment names.
     with Notifier(NotifySettings()) as notifier:
+        source = LocalSource(replay.poll, pipeline, notifier.outbox(pipeline.open_incidents(), {}))
         running.run_locally(
-            LocalSource(replay.poll, pipeline, notifier.outbox(pipeline.open_incidents(), {})),
-            notifier,
+            LocalRun(title, source, notifier, [replay], share_done=lambda: replay.sent / replay.total),
             flags | {"emit": "incidents"},
-            title=title,
-            sinks=[replay],
             report=report,
-            share_done=lambda: replay.sent / replay.total,
-            finish=lambda: click.echo(f"\n{replay.score()}\n\n{_NEXT}"),
+            then=lambda: click.echo(f"\n{replay.score()}\n\n{_NEXT}"),
             table=True,
         )
 

@@ -1,122 +1,27 @@
 """`streammahal detect`: score a file or a pipe."""
 
-import logging
-import os
-import stat
-from contextlib import ExitStack, closing
-from pathlib import Path
 from typing import Any
 
 import click
 
-from streammahal.alerts.settings import IncidentSettings, NotifySettings
 from streammahal.cli import running
-from streammahal.cli.options import load, load_key_settings, options
-from streammahal.errors import SettingsError
-from streammahal.records.settings import FileSettings, RecordSettings
-from streammahal.shaping.settings import WindowSettings
-from streammahal.stream.settings import DetectSettings, ModelSettings, OutputSettings
-
-log = logging.getLogger(__name__)
+from streammahal.cli.options import options
+from streammahal.runs.config import DETECT_GROUPS, Config
+from streammahal.stream.settings import DetectSettings
 
 
 @click.command("detect")
 @click.argument("file")
-@options(DetectSettings, *running.GROUPS, FileSettings)
+@options(*DETECT_GROUPS)
 def command(file: str, **flags: Any) -> None:
     """Find the outliers in a file or a pipe.
 
     FILE is CSV, TSV, JSON Lines, Parquet, line protocol or OTLP, plain or gzipped; - is standard input.
     Results go to stdout: a table on a terminal, JSON Lines otherwise.
     """
-    records, paths = load(RecordSettings, flags), load(DetectSettings, flags)
-    settings, keys = load(ModelSettings, flags), load_key_settings(flags)
-    receivers = load(NotifySettings, flags)
-    source = os.fstat(0) if file == "-" else Path(file).stat()
-    _refuse_overwriting(
-        source,
-        {"config": flags["config"], "model": paths.model, "rejects": paths.rejects, "report": paths.report},
-    )
-    endless = not stat.S_ISREG(source.st_mode)
-    model = Path(paths.model) if paths.model else None
-    if not paths.save:
-        _begin_back_test(model, receivers)
-        receivers = NotifySettings()
+    config = Config.of_flags(flags)
 
-    from streammahal.alerts.notifier import Notifier
-    from streammahal.records.files import FileReader
-    from streammahal.storage import State
-    from streammahal.stream.command_queue import CommandQueue
-    from streammahal.stream.explain import Selection
-    from streammahal.stream.local import LocalSource
-    from streammahal.stream.model_file import locked, start_or_resume
-    from streammahal.stream.rehearsal import rehearse
-    from streammahal.stream.sinks import RejectFile
+    from streammahal.runs.detecting import detecting
 
-    with ExitStack() as stack:
-        queue = CommandQueue(stack.enter_context(locked(model))) if model and paths.save else None
-        pipeline, reading, undelivered = start_or_resume(model, settings, records.key_text, queue)
-        pipeline.shape(load(WindowSettings, flags))
-        pipeline.configure(load(IncidentSettings, flags), keys)
-        pipeline.explain = Selection(load(OutputSettings, flags).explain)
-        running.list_mutes(pipeline.mutes)
-        notifier = stack.enter_context(Notifier(receivers))
-        if endless:
-            rehearse(keyed=bool(reading.key))
-        records = reading.complete(records)
-        decoding = pipeline.decoder_options(records)
-        reader = FileReader(file, records, load(FileSettings, flags), memory=reading.set_apart, **decoding)
-        stack.callback(reader.close)
-        sinks = []
-        if paths.rejects:
-            sinks.append(
-                stack.enter_context(
-                    closing(RejectFile(paths.rejects, append=bool(decoding["known"] and queue)))
-                )
-            )
-
-        def save(state: State) -> None:
-            if queue is None:
-                return  # a back-test, whose incidents stay open just as those of a run that saves
-            if reader.decoder:
-                reading.set_apart = reader.decoder.columns.set_apart
-            reading.remember(records, pipeline)
-            reading.store_in(state)
-            queue.store_in(state)
-            state.save(str(model))
-            queue.clear()
-
-        def obey() -> bool:
-            return queue is not None and queue.apply_to(pipeline)
-
-        outbox = notifier.outbox(pipeline.open_incidents(), undelivered if queue else {})
-        running.run_locally(
-            LocalSource(reader.poll, pipeline, outbox, save if model else None, endless=endless, obey=obey),
-            notifier,
-            flags,
-            title=reader.name,
-            sinks=sinks,
-            report=paths.report,
-            share_done=lambda: reader.chunks.done,
-        )
-
-
-def _begin_back_test(model: Path | None, receivers: NotifySettings) -> None:
-    if model:
-        model.stat()  # a mistyped name must not pass for an empty model
-    if receivers.webhook or receivers.alertmanager or receivers.notify:
-        log.info("--no-save sends no notifications. --emit incidents shows what they would be.")
-
-
-def _refuse_overwriting(source: os.stat_result, paths: dict[str, str | None]) -> None:
-    """No output may be the input or another output, under any of its names."""
-    files: dict[str, os.stat_result | Path] = {"the input": source, "standard output": os.fstat(1)}
-    for name, path in paths.items():
-        if path:
-            files[f"--{name}"] = Path(path).stat() if Path(path).exists() else Path(path).resolve()
-    users: dict[object, str] = {}
-    for what, file in files.items():
-        if isinstance(file, Path) or stat.S_ISREG(file.st_mode):
-            first = users.setdefault(file if isinstance(file, Path) else (file.st_dev, file.st_ino), what)
-            if first != what:
-                raise SettingsError(f"{what} is the same file as {first}, which it would overwrite.")
+    with detecting(file, config) as local:
+        running.run_locally(local, flags, report=config.load(DetectSettings).report)

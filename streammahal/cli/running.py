@@ -1,4 +1,4 @@
-"""What `detect`, `demo` and `consume` share: stdout, progress, the live page, signals and the summary."""
+"""What `detect`, `demo` and `consume` share: stdout, the progress line and signals."""
 
 from __future__ import annotations
 
@@ -6,37 +6,20 @@ import logging
 import os
 import sys
 import threading
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from streammahal.alerts.settings import IncidentSettings, NotifySettings
 from streammahal.cli.options import load
-from streammahal.errors import StreamMahalError
-from streammahal.records.settings import RecordSettings
-from streammahal.shaping.settings import WindowSettings
-from streammahal.stream.settings import ModelSettings, Mute, OutputSettings
+from streammahal.stream.settings import OutputSettings
 from streammahal.web.settings import WebSettings
 
 if TYPE_CHECKING:
-    from streammahal.alerts.notifier import Notifier
-    from streammahal.stream.local import LocalSource
+    from streammahal.runs.local import LocalRun
     from streammahal.stream.loop import Sink, Source
     from streammahal.stream.pipeline import Outcome
     from streammahal.stream.sinks import Tally
     from streammahal.web.probes import Probes
-
-GROUPS = (
-    RecordSettings,
-    WindowSettings,
-    ModelSettings,
-    OutputSettings,
-    IncidentSettings,
-    NotifySettings,
-    WebSettings,
-)
 
 log = logging.getLogger(__name__)
 
@@ -53,71 +36,45 @@ def run_stream(
     share_done: Callable[[], float] = lambda: 0,
     finish: Callable[[], None] = lambda: None,
     table: bool = False,
-) -> Tally:
+) -> None:
     """Run a source to its end or to a signal. `finish` follows the last verdict's output."""
-    from streammahal.stream.loop import run, stop_on_signals
-    from streammahal.stream.sinks import Tally
+    from streammahal.runs.watched import watched
+    from streammahal.stream.loop import stop_on_signals
 
-    serve, tally, monitor = load(WebSettings, flags).serve, Tally(), None
+    serve = load(WebSettings, flags).serve
     with ExitStack() as stack:
         stop = stop or stack.enter_context(stop_on_signals())
         printer = _Stdout(load(OutputSettings, flags).emit, table or sys.stdout.isatty(), stop)
-        if serve or report:
-            from streammahal.web.probes import Probes
-            from streammahal.web.watch import watching
-
-            page = Path(report) if report else None
-            monitor = stack.enter_context(
-                watching(title, serve=serve, report=page, probes=probes or Probes())
-            )
-            source = monitor.watch(source)
-        started = time.monotonic()
-        with _progress(tally, share_done):
-            run(source, [tally, *sinks, printer], stop)
-        ending = "Stopped" if stop.is_set() else "Done"
-        log.info(f"{ending} after {time.monotonic() - started:.1f} s: {tally}.")
-        if tally.left_out.records:
-            log.warning("%s", tally.left_out)
-        warming = tally.rows - tally.judged - tally.left_out.unjudged
-        if warming > tally.judged:
-            log.warning(f"{tally.row_word.title()}s still in warm-up, so not judged: {warming:,}.")
-        if not tally.judged and 2 * tally.keys > tally.rows > 2:
-            log.warning("The key hardly ever repeats, so no model will ever warm up. Choose another --key.")
+        run = stack.enter_context(watched(title, serve=serve, report=report, probes=probes))
+        with _progress(run.tally, share_done):
+            run.consume(source, [*sinks, printer], stop)
         finish()
-        if monitor:
-            monitor.finish()
+        run.finish()
         if serve and sys.stderr.isatty() and not stop.is_set():
             log.info("The page stays up until Ctrl-C.")
             stop.wait()
-    return tally
 
 
-def run_locally(source: LocalSource, notifier: Notifier, flags: dict[str, Any], **options: Any) -> Tally:
-    """`run_stream`, and then the last save and the last notifications."""
-    from streammahal.web.probes import Probes
-
-    undelivered = 0
-    then = options.pop("finish", lambda: None)
+def run_locally(
+    local: LocalRun, flags: dict[str, Any], *, then: Callable[[], None] = lambda: None, **options: Any
+) -> None:
+    """`run_stream` for a file, a pipe or the demo. `then` follows the last save and notification."""
 
     def finish() -> None:
-        nonlocal undelivered
-        source.store()
-        undelivered = notifier.drain()
-        source.store()
+        local.finish()
         then()
 
-    probes = Probes(failed_deliveries=lambda: notifier.failures, pending_deliveries=lambda: notifier.pending)
-    tally = run_stream(source, flags, probes=probes, finish=finish, **options)
-    if undelivered and not source.is_saved:
-        raise StreamMahalError(
-            f"{undelivered:,} notifications were not delivered. `detect --model` keeps them for the next run."
-        )
-    return tally
-
-
-def list_mutes(mutes: Iterable[Mute]) -> None:
-    for mute in mutes:
-        log.info("Muted: %s.", mute)
+    run_stream(
+        local.source,
+        flags,
+        title=local.title,
+        sinks=local.sinks,
+        probes=local.probes,
+        share_done=local.share_done,
+        finish=finish,
+        **options,
+    )
+    local.require_delivered()
 
 
 def abandon_stdout() -> None:
@@ -127,10 +84,10 @@ def abandon_stdout() -> None:
 
 class _Stdout:
     def __init__(self, emit: str, as_table: bool, stop: threading.Event) -> None:
-        from streammahal.stream.sinks import Table, json_lines
+        from streammahal.stream.sinks import TextTable, json_lines
 
         self._emit, self._stop = emit, stop
-        self._format = Table().lines if as_table else json_lines
+        self._format = TextTable().lines if as_table else json_lines
 
     def write(self, outcome: Outcome) -> None:
         lines = self._format(outcome, self._emit)

@@ -1,5 +1,6 @@
 """Which records a list of mutes covers."""
 
+import logging
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Literal
@@ -15,6 +16,13 @@ from streammahal.stream.schedule import DAY_MINUTES, WEEK_MINUTES, weekly_spans
 from streammahal.stream.settings import Mute
 
 _EPOCH_WEEKDAY = 3  # 1 January 1970 was a Thursday
+
+log = logging.getLogger(__name__)
+
+
+def log_mutes(mutes: Iterable[Mute]) -> None:
+    for mute in mutes:
+        log.info("Muted: %s.", mute)
 
 
 def muted_rows(mutes: Iterable[Mute], batch: Batch, clock: float, timezone: str | None) -> Bools | None:

@@ -30,8 +30,8 @@ def json_lines(outcome: Outcome, emit: str) -> bytes:
     return verdict_lines(outcome.batch, outcome.verdicts, _rows(outcome, emit), outcome.muted)
 
 
-class Table:
-    """The same for people. A stream has no widest row, so columns only ever widen."""
+class TextTable:
+    """Verdicts or incidents for a terminal. A stream has no widest row, so columns only ever widen."""
 
     def __init__(self) -> None:
         self._widths: list[int] = []
@@ -144,7 +144,7 @@ class Tally:
 
     def __init__(self) -> None:
         self.records = self.judged = self.flagged = self.rejected = self.incidents = self.new_normals = 0
-        self.muted = self.rows = 0
+        self.muted = self.rows = self.evictions = 0
         self.row_word = "record"
         self.left_out = LeftOut()
         self._keys: dict[object, int] = {}
@@ -161,6 +161,7 @@ class Tally:
         self.new_normals += int(np.count_nonzero(verdicts.is_new_normal))
         self.muted += outcome.muted_count
         self.left_out.add(outcome)
+        self.evictions += len(verdicts.evicted) - len(outcome.left_out)
         self.incidents += outcome.incidents.opened
         if isinstance(outcome.model, KeyedDetector):
             self._keys[batch.origin] = len(outcome.model)

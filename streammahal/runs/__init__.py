@@ -1,0 +1,1 @@
+"""What the commands and `streammahal.detect` share: settings, and a run from its start to its summary."""
