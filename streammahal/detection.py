@@ -58,7 +58,7 @@ def detect(source: Any, **settings: Any) -> Detection:
         reader.name = reader.name if frame is None else "the dataframe"
         outbox = stack.enter_context(Notifier(NotifySettings())).outbox(pipeline.open_incidents(), {})
         lines = _Lines()
-        run(LocalSource(reader.poll, pipeline, outbox), [Tally(), lines], threading.Event())
+        run(LocalSource(reader.poll, pipeline, outbox), {None: pipeline}, [Tally(), lines], threading.Event())
     frames = [_frame(each) for each in (lines.verdicts, lines.incidents, lines.rejects)]
     if frame is not None and not frame.implementation.is_polars():
         frames = [nw.from_arrow(each, backend=frame.implementation).to_native() for each in frames]

@@ -34,9 +34,11 @@ def command(**flags: Any) -> None:
     from streammahal.kafka.cluster import Cluster
     from streammahal.kafka.job import Job
     from streammahal.kafka.source import KafkaSource
+    from streammahal.records.batch import Partition
     from streammahal.stream.explain import Selection
     from streammahal.stream.loop import stop_on_signals
     from streammahal.stream.mutes import log_mutes
+    from streammahal.stream.pipeline import Pipeline
     from streammahal.stream.preload import preload
     from streammahal.web.probes import Probes
 
@@ -61,7 +63,8 @@ def command(**flags: Any) -> None:
     )
     log_mutes(keys.mute)
     with closing(Cluster(access)) as cluster, Notifier(load(NotifySettings, flags)) as notifier:
-        source = KafkaSource(job, cluster, notifier)
+        pipelines: dict[Partition | None, Pipeline] = {}
+        source = KafkaSource(job, cluster, notifier, pipelines)
         if not settings.exit_at_end:
             preload(keyed=job.is_keyed)
         probes = Probes(
@@ -73,7 +76,13 @@ def command(**flags: Any) -> None:
         )
         with stop_on_signals() as source.stop, closing(source):
             running.run_stream(
-                source, flags, title=names.topic, stop=source.stop, probes=probes, finish=source.finish
+                source,
+                pipelines,
+                flags,
+                title=names.topic,
+                stop=source.stop,
+                probes=probes,
+                finish=source.finish,
             )
 
 

@@ -50,7 +50,14 @@ def command(story: str, seed: int, report: str | None, **flags: Any) -> None:
     with Notifier(NotifySettings()) as notifier:
         source = LocalSource(replay.poll, pipeline, notifier.outbox(pipeline.open_incidents(), {}))
         running.run_locally(
-            LocalRun(title, source, notifier, [replay], share_done=lambda: replay.sent / replay.total),
+            LocalRun(
+                title,
+                source,
+                {None: pipeline},
+                notifier,
+                [replay],
+                share_done=lambda: replay.sent / replay.total,
+            ),
             flags | {"emit": "incidents"},
             report=report,
             then=lambda: click.echo(f"\n{replay.score()}\n\n{_NEXT}"),

@@ -16,7 +16,7 @@ from streammahal.web.settings import WebSettings
 
 if TYPE_CHECKING:
     from streammahal.runs.local import LocalRun
-    from streammahal.stream.loop import Sink, Source
+    from streammahal.stream.loop import Pipelines, Sink, Source
     from streammahal.stream.pipeline import Outcome
     from streammahal.stream.sinks import Tally
     from streammahal.web.probes import Probes
@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 def run_stream(
     source: Source,
+    pipelines: Pipelines,
     flags: dict[str, Any],
     *,
     title: str,
@@ -45,7 +46,7 @@ def run_stream(
     with ExitStack() as stack:
         stop = stop or stack.enter_context(stop_on_signals())
         printer = _Stdout(load(OutputSettings, flags).emit, table or sys.stdout.isatty(), stop)
-        run = stack.enter_context(watched(title, serve=serve, report=report, probes=probes))
+        run = stack.enter_context(watched(title, pipelines, serve=serve, report=report, probes=probes))
         with _progress(run.tally, share_done):
             run.consume(source, [*sinks, printer], stop)
         finish()
@@ -66,6 +67,7 @@ def run_locally(
 
     run_stream(
         local.source,
+        local.pipelines,
         flags,
         title=local.title,
         sinks=local.sinks,

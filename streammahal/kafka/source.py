@@ -37,7 +37,11 @@ class _Stopped(Exception):
 class KafkaSource:
     """`lag`, `trouble` and `tombstones` may be read from any thread."""
 
-    def __init__(self, job: Job, cluster: Cluster, notifier: Notifier) -> None:
+    def __init__(
+        self, job: Job, cluster: Cluster, notifier: Notifier, pipelines: dict[Partition | None, Pipeline]
+    ) -> None:
+        """`pipelines` is kept equal to those of the partitions that this worker owns."""
+        self._pipelines = pipelines
         self._job, self._cluster, self._notifier = job, cluster, notifier
         self.stop = threading.Event()
         """Ends a restore or a pause early."""
@@ -65,6 +69,8 @@ class KafkaSource:
             if self._job.consume.exit_at_end and session.has_reached(self._ends):
                 return None
             fetched = session.fetch(self._on_wait)
+            self._pipelines.clear()
+            self._pipelines.update({each.origin: each.pipeline for each in session.owned.values()})
             is_live = session.is_stable and not self._job.consume.exit_at_end
             for number, partition in session.owned.items():
                 if number in fetched or session.is_stable:
@@ -75,10 +81,6 @@ class KafkaSource:
             self._split_keys.watch(batches, session.topic, session.owned.keys())
             self._note_progress(session, has_moved=bool(fetched))
         return batches if self._session else []
-
-    def pipeline(self, batch: Batch) -> Pipeline:
-        assert self._session and batch.origin
-        return self._session.owned[batch.origin.partition].pipeline
 
     def commit(self, outcomes: list[Outcome], *, last: bool) -> list[Outcome]:
         final = []
@@ -109,6 +111,7 @@ class KafkaSource:
 
     def close(self) -> None:
         session, self._session, self.lag, self._activity = self._session, None, {}, None
+        self._pipelines.clear()
         if session:
             session.close()
         self._writer.close()

@@ -85,6 +85,7 @@ def detecting(file: str, config: Config) -> Iterator[LocalRun]:
         yield LocalRun(
             reader.name,
             LocalSource(reader.poll, pipeline, outbox, save if model else None, endless=endless, obey=obey),
+            {None: pipeline},
             notifier,
             sinks,
             share_done=lambda: reader.chunks.done,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from streammahal.alerts.notifier import Notifier
 from streammahal.errors import StreamMahalError
 from streammahal.stream.local import LocalSource
-from streammahal.stream.loop import Sink
+from streammahal.stream.loop import Pipelines, Sink
 from streammahal.web.probes import Probes
 
 
@@ -14,6 +14,7 @@ from streammahal.web.probes import Probes
 class LocalRun:
     title: str
     source: LocalSource
+    pipelines: Pipelines
     notifier: Notifier
     sinks: Sequence[Sink]
     share_done: Callable[[], float]

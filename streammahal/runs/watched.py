@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from streammahal.stream.loop import Sink, Source, run
+from streammahal.stream.loop import Pipelines, Sink, Source, run
 from streammahal.stream.sinks import Tally
 
 if TYPE_CHECKING:
@@ -20,13 +20,15 @@ log = logging.getLogger(__name__)
 
 
 class WatchedRun:
-    def __init__(self, tally: Tally, watcher: Watcher | None = None) -> None:
-        self.tally, self.watcher = tally, watcher
+    def __init__(self, pipelines: Pipelines, tally: Tally, watcher: Watcher | None = None) -> None:
+        self.pipelines, self.tally, self.watcher = pipelines, tally, watcher
 
     def consume(self, source: Source, sinks: Sequence[Sink], stop: threading.Event) -> None:
         """Run the source to its end, or until `stop` is set."""
         started = time.monotonic()
-        run(self.watcher.watch(source) if self.watcher else source, [self.tally, *sinks], stop)
+        run(
+            source, self.pipelines, [self.tally, *sinks], stop, self.watcher.monitor if self.watcher else None
+        )
         ending, tally = "Stopped" if stop.is_set() else "Done", self.tally
         log.info(f"{ending} after {time.monotonic() - started:.1f} s: {tally}.")
         if tally.left_out.records:
@@ -45,13 +47,13 @@ class WatchedRun:
 
 @contextmanager
 def watched(
-    title: str, *, serve: int | str | None, report: str | None, probes: Probes | None
+    title: str, pipelines: Pipelines, *, serve: int | str | None, report: str | None, probes: Probes | None
 ) -> Iterator[WatchedRun]:
     tally = Tally()
     if not (serve or report):
-        yield WatchedRun(tally)
+        yield WatchedRun(pipelines, tally)
         return
     from streammahal.web.watch import watching
 
-    with watching(title, serve=serve, report=report or None, probes=probes) as watcher:
-        yield WatchedRun(tally, watcher)
+    with watching(title, pipelines, tally, serve=serve, report=report or None, probes=probes) as watcher:
+        yield WatchedRun(pipelines, tally, watcher)

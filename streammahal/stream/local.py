@@ -60,9 +60,6 @@ class LocalSource:
         self._pipeline.clock = time.time()
         return batches
 
-    def pipeline(self, batch: Batch) -> Pipeline:
-        return self._pipeline
-
     def commit(self, outcomes: list[Outcome], *, last: bool) -> list[Outcome]:
         outcomes = self._announced + outcomes
         if last and self._save is None:

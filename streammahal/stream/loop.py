@@ -2,22 +2,22 @@
 
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Protocol
 
-from streammahal.records.batch import Batch
+from streammahal.records.batch import Batch, Partition
 from streammahal.stream.pipeline import Outcome, Pipeline
+
+Pipelines = Mapping[Partition | None, Pipeline]
+"""The state of each ordered stream, by its batches' origin. Kafka's partitions come and go between polls."""
 
 
 class Source(Protocol):
-    """Where records come from, and where what was learned from them is kept."""
+    """Where records come from, and what makes their outcomes final."""
 
     def poll(self) -> list[Batch] | None:
         """What has arrived, without waiting for more; nothing after a short wait; None at the end."""
-
-    def pipeline(self, batch: Batch) -> Pipeline:
-        """The state of the ordered stream that `batch` belongs to."""
 
     def commit(self, outcomes: list[Outcome], *, last: bool) -> list[Outcome]:
         """Take the outcomes of one poll, and give back those that are final: the sinks see only these."""
@@ -28,16 +28,30 @@ class Sink(Protocol):
         """Take an outcome, without waiting on the network."""
 
 
-def run(source: Source, sinks: Sequence[Sink], stop: threading.Event) -> None:
+class Observer(Protocol):
+    def observe(self, outcomes: list[Outcome]) -> None:
+        """Take the final outcomes of a poll. Unlike a sink, it hears of idle polls too."""
+
+
+def run(
+    source: Source,
+    pipelines: Pipelines,
+    sinks: Sequence[Sink],
+    stop: threading.Event,
+    observer: Observer | None = None,
+) -> None:
     """Score the source until it ends or `stop` is set. The batch in hand is always finished."""
     last = False
     while not last:
         batches = source.poll()
-        outcomes = [source.pipeline(batch).step(batch) for batch in batches or ()]
+        outcomes = [pipelines[batch.origin].step(batch) for batch in batches or ()]
         last = batches is None or stop.is_set()
-        for outcome in source.commit(outcomes, last=last):
+        final = source.commit(outcomes, last=last)
+        for outcome in final:
             for sink in sinks:
                 sink.write(outcome)
+        if observer:
+            observer.observe(final)
 
 
 @contextmanager

@@ -12,8 +12,10 @@ from streammahal.arrays import Floats
 from streammahal.estimators.keyed import KeyedDetector
 from streammahal.estimators.keys import codes_of
 from streammahal.records.batch import Batch, Partition
+from streammahal.stream.loop import Pipelines
 from streammahal.stream.pipeline import Outcome, Pipeline
 from streammahal.stream.settings import Mute
+from streammahal.stream.sinks import Tally
 from streammahal.web.cases import Case, Cases
 from streammahal.web.following import Following
 from streammahal.web.probes import Probes
@@ -44,13 +46,21 @@ class Totals:
 class Monitor:
     """A Sink. The loop's thread calls its methods; other threads read it while they hold `lock`."""
 
-    def __init__(self, title: str, probes: Probes, *, live: bool, report: bool) -> None:
-        self.title, self.probes = title, probes
+    def __init__(
+        self,
+        title: str,
+        pipelines: Pipelines,
+        tally: Tally,
+        probes: Probes | None = None,
+        *,
+        live: bool = False,
+    ) -> None:
+        self.title, self.tally, self.probes = title, tally, probes or Probes()
         self.lock = threading.Lock()
         self.totals = Totals()
         self.following = Following()
-        self.cases = Cases(live=live, report=report)
-        self.pipelines: dict[Partition | None, Pipeline] = {}
+        self.cases = Cases(live=live, report=True)
+        self.pipelines, self._origins = pipelines, set(pipelines)
         self.warmup: dict[str, float | None] = {}
         """Progress of each followed key at the last survey; None if it had no model any more."""
         self.mutes: list[Mute] = []
@@ -82,8 +92,9 @@ class Monitor:
             for case in cases:
                 self.cases.draw(case)
 
-    def tick(self) -> None:
-        """Call after each poll, idle ones too."""
+    def observe(self, outcomes: list[Outcome]) -> None:
+        for outcome in outcomes:
+            self.write(outcome)
         self._polled_at = time.monotonic()
         if self._live and self._polled_at >= self._survey_at:
             self._survey()
@@ -146,10 +157,9 @@ class Monitor:
             totals.rate = (totals.records - before) / (now - then or 1.0)
 
     def _drop_revoked(self) -> None:
-        if self.probes.lag:
-            for origin in self.pipelines.keys() - self.probes.lag().keys():
-                del self.pipelines[origin]
-                self.cases.forget_open(origin)
+        for origin in self._origins - self.pipelines.keys():
+            self.cases.forget_open(origin)
+        self._origins = set(self.pipelines)
 
     def _seek(self) -> None:
         if self.sought != self._found:

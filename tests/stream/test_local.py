@@ -23,5 +23,10 @@ def test_only_an_endless_stream_is_saved_midway_and_after_its_output(endless, ex
         source = local.LocalSource(
             polls.__next__, pipeline, outbox, lambda _: events.append("saved"), endless=endless
         )
-        run(source, [SimpleNamespace(write=lambda _: events.append("written"))], threading.Event())
+        run(
+            source,
+            {None: pipeline},
+            [SimpleNamespace(write=lambda _: events.append("written"))],
+            threading.Event(),
+        )
     assert events == expected

@@ -35,12 +35,12 @@ class Feed:
     def __init__(self, watcher, **settings):
         self.watcher = watcher
         self.settings = ModelSettings(**{"textbook": True, "warmup": 50} | settings)
-        self.pipelines = {}
+        self.pipelines = watcher.monitor.pipelines
         self.outcomes = []
 
     def play(self, batches):
         self.batches = iter(batches)
-        run(self.watcher.watch(self), [self], threading.Event())
+        run(self, self.pipelines, [self], threading.Event(), self.watcher.monitor)
 
     def idle_until(self, condition):
         for _ in range(1000):
@@ -52,6 +52,8 @@ class Feed:
 
     def poll(self):
         batch = next(self.batches, None)
+        if batch is not None:
+            self.pipeline(batch)
         return None if batch is None else [batch]
 
     def pipeline(self, batch):

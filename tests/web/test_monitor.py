@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from streammahal.records.batch import Partition
+from streammahal.stream.sinks import Tally
 from streammahal.web.cases import STRONGEST_IN_REPORT
 from streammahal.web.following import MOST_KEYS
 from streammahal.web.probes import Probes
@@ -13,7 +14,7 @@ from tests.web.runs import START, Feed, batches, readings
 
 
 def report_on(tmp_path, values, keys=None, **options):
-    with watching("test", report=tmp_path / "report.html") as watcher:
+    with watching("test", {}, Tally(), report=tmp_path / "report.html") as watcher:
         feed = Feed(watcher)
         feed.play(batches(values, keys, **options))
         watcher.finish()
@@ -76,7 +77,7 @@ def test_a_full_report_stays_under_5_mb(tmp_path):
 
 def test_memory_is_flat_under_endless_new_keys():
     values, sizes = readings(50_000), []
-    with watching("test", serve=0) as watcher:
+    with watching("test", {}, Tally(), serve=0) as watcher:
         feed = Feed(watcher, max_keys=1000)
         feed.write = lambda outcome: None
         for turn in range(16):
@@ -94,13 +95,13 @@ def test_a_revoked_partition_takes_its_models_and_open_incidents_along():
     owned = {first: 3, second: 4}
     values = readings(300)
     values[-1] += 1000
-    with watching("t", serve=0, probes=Probes(lag=lambda: dict(owned))) as watcher:
+    with watching("t", {}, Tally(), serve=0, probes=Probes(lag=lambda: dict(owned))) as watcher:
         feed, totals = Feed(watcher), watcher.monitor.totals
         feed.play([*batches(values, origin=first), *batches(values, origin=second)])
         feed.idle_until(lambda: totals.open_incidents == totals.models == 2)
         view = live_view(watcher.monitor, {})
         assert ([key["name"] for key in view["keys"]], view["lag"]) == (["t[0]", "t[1]"], 7)
-        del owned[first]
+        del owned[first], feed.pipelines[first]
         feed.idle_until(lambda: totals.open_incidents == totals.models == 1)
         assert [each["name"] for each in live_view(watcher.monitor, {})["incidents"]] == ["t[1]"]
 
@@ -109,7 +110,7 @@ def test_an_incident_that_opened_before_this_run_is_listed():
     values = readings(310)
     values[299] += 1000
     before, after = batches(values, size=300)
-    with watching("t", serve=0) as watcher:
+    with watching("t", {}, Tally(), serve=0) as watcher:
         feed = Feed(watcher)
         feed.pipeline(before).step(before)
         feed.play([after])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from streammahal.stream.sinks import Tally
 from streammahal.web.figures import Chart, Line, Section, Table, write_figures
 from streammahal.web.following import MOST_KEYS
 from streammahal.web.watch import watching
@@ -17,7 +18,7 @@ def plotted(page, chart):
 
 
 def report(path, values, keys=None, title="test", **options):
-    with watching(title, report=path) as watcher:
+    with watching(title, {}, Tally(), report=path) as watcher:
         Feed(watcher).play(batches(values, keys, **options))
         watcher.finish()
     return path
@@ -89,7 +90,7 @@ def test_the_live_page_follows_the_run_and_finds_any_key(visit):
         list(batches(values, ["pump"] * 400, size=10))[part]
         for part in (slice(2), slice(2, 30), slice(30, 40))
     )
-    with watching("test", serve=0) as watcher:
+    with watching("test", {}, Tally(), serve=0) as watcher:
         feed, page = Feed(watcher), visit(watcher.url)
         expect(page.locator("#status")).to_have_text("Live")
         feed.play(warming)

@@ -8,6 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from streammahal.errors import SettingsError, StreamMahalError
 from streammahal.records.batch import Partition
+from streammahal.stream.sinks import Tally
 from streammahal.web import monitor
 from streammahal.web.probes import Probes
 from streammahal.web.settings import parse_address
@@ -49,17 +50,20 @@ def test_a_wrong_address_is_refused(typed):
 
 
 def test_a_port_in_use_is_a_clear_error_and_a_port_is_freed_at_the_end():
-    with watching("first", serve=0) as first:
+    with watching("first", {}, Tally(), serve=0) as first:
         port = httpx.URL(first.url).port
-        with pytest.raises(StreamMahalError, match=f"{port}: the port is in use"), watching("", serve=port):
+        with (
+            pytest.raises(StreamMahalError, match=f"{port}: the port is in use"),
+            watching("", {}, Tally(), serve=port),
+        ):
             pass
         ask(first.url)
-    with watching("again", serve=port) as again:
+    with watching("again", {}, Tally(), serve=port) as again:
         assert ask(f"{again.url}health").text == "ok\n"
 
 
 def test_the_server_is_read_only_and_keeps_its_data_from_other_sites():
-    with watching("test", serve=0) as watcher:
+    with watching("test", {}, Tally(), serve=0) as watcher:
         url = watcher.url
         assert ask(f"{url}state", "POST").status_code == 501
         assert ask(f"{url}static/style.css").status_code == 404
@@ -73,7 +77,7 @@ def test_health_and_metrics_give_what_the_probes_say(monkeypatch):
     probes = Probes(
         lag=lambda: {Partition("t", 3): 17}, problem=lambda: "".join(problems), failed_deliveries=lambda: 2
     )
-    with watching("test", serve=0, probes=probes) as watcher:
+    with watching("test", {}, Tally(), serve=0, probes=probes) as watcher:
         metrics, health = scrape(watcher.url), ask(f"{watcher.url}health")
         assert (metrics["lag_records", "3", "t"], metrics["failed_deliveries_total",]) == (17, 2)
         assert (health.status_code, health.text) == (503, "broker unreachable\n")
