@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from streammahal.estimators.keyed import KeyedDetector
     from streammahal.estimators.verdicts import Cause, Verdict, Verdicts
     from streammahal.estimators.whitener import Whitener
+    from streammahal.experiments.distance_plot import plot_distance_patterns
     from streammahal.experiments.evaluation import evaluate
     from streammahal.experiments.streams import Stream
-    from streammahal.web.patterns import plot_distance_patterns
 
 # Loaded on first use, so that `streammahal --help` does not wait for numba.
 _HOMES = {
@@ -33,7 +33,7 @@ _HOMES = {
     "detect": "detection",
     "distance": "estimators.distance",
     "evaluate": "experiments.evaluation",
-    "plot_distance_patterns": "web.patterns",
+    "plot_distance_patterns": "experiments.distance_plot",
 }
 
 __all__ = [

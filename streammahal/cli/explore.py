@@ -11,7 +11,7 @@ from streammahal.errors import InputError, SettingsError
 from streammahal.records.settings import FileSettings, RecordSettings
 
 if TYPE_CHECKING:
-    from streammahal.web.classes import Plane
+    from streammahal.web.explorer import Plane
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ def command(file: str | None, features: str | None, label: str | None, output: s
         raise SettingsError(f"--output {output} is the input, or not a plain file. Choose another name.")
 
     from streammahal.storage import write_atomically
-    from streammahal.web.classes import example_plane
+    from streammahal.web.explorer import example_plane
     from streammahal.web.page import render
 
     plane = _read(file, columns, label, load(FileSettings, flags)) if file else example_plane()
@@ -49,7 +49,7 @@ def command(file: str | None, features: str | None, label: str | None, output: s
 def _read(file: str, columns: tuple[str, ...], label: str | None, settings: FileSettings) -> "Plane":
     from streammahal.records.files import read_table
     from streammahal.records.text import listed
-    from streammahal.web.classes import plane_of
+    from streammahal.web.explorer import plane_of
 
     table = read_table(file, RecordSettings(features=columns), settings, label=label)
     if len(table.features) < 2:

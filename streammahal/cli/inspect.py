@@ -18,10 +18,10 @@ def command(model: str, key: str | None, form: str | None) -> None:
     """Print what a saved model has learned."""
     import msgspec
 
+    from streammahal.cli.model_summary import summarise
+    from streammahal.cli.model_tables import print_summary
     from streammahal.storage import State
     from streammahal.stream.pipeline import Pipeline
-    from streammahal.web.learned import summarise
-    from streammahal.web.learned_tables import print_summary
 
     summary = summarise(Pipeline.from_state(State.load(model), model), key)
     if form == "table" or (form is None and sys.stdout.isatty()):

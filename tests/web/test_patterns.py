@@ -15,8 +15,8 @@ from streammahal.cli.explore import command
 from streammahal.errors import InputError, SettingsError
 from streammahal.estimators.classifier import NearestCentreClassifier
 from streammahal.estimators.distance import distance
-from streammahal.web.classes import example_plane
-from streammahal.web.patterns import plot_distance_patterns
+from streammahal.experiments.distance_plot import plot_distance_patterns
+from streammahal.web.explorer import example_plane
 from tests.web.runs import MARKUP, readings
 
 matplotlib.use("agg")

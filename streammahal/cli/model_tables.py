@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from streammahal.alerts.incident import short_name
+from streammahal.cli.model_summary import LISTED, FleetSummary, ModelSummary
 from streammahal.records.text import listed, printable
-from streammahal.web.learned import LISTED, FleetSummary, ModelSummary
 
 
 def print_summary(summary: ModelSummary | FleetSummary) -> None:

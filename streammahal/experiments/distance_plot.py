@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from streammahal.estimators.distance import distance
 from streammahal.estimators.rules import Metric
-from streammahal.web.classes import Plane, example_plane, plane_of
+from streammahal.web.explorer import Plane, example_plane, plane_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
