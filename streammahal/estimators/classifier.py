@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 from river import base
 
+from streammahal import defaults
 from streammahal.arrays import Bools, Floats, Ints
 from streammahal.core import summary
 from streammahal.core.bank import with_a_column
 from streammahal.core.geometry import DISTANCE_SQ, LOG_DETERMINANT, THRESHOLD_SQ, compiled_compare
 from streammahal.core.row import LEARN
+from streammahal.defaults import Metric
 from streammahal.errors import InputError
 from streammahal.estimators import contexts
 from streammahal.estimators.keys import distinct
 from streammahal.estimators.models import Models
-from streammahal.estimators.rules import Metric, check
+from streammahal.estimators.rules import check
 from streammahal.estimators.tables import Names, Record, as_table, like
 
 
@@ -51,10 +53,10 @@ class NearestCentreClassifier(base.Classifier):
 
     def __init__(
         self,
-        metric: Metric = "mahalanobis",
+        metric: Metric = defaults.METRIC,
         quadratic: bool = False,
         reject: bool = False,
-        alpha: float = 0.001,
+        alpha: float = defaults.ALPHA,
         halflife: float | None = None,
     ) -> None:
         self.metric = metric

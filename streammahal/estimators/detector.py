@@ -6,14 +6,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from river import base
 
+from streammahal import defaults
 from streammahal.arrays import Floats
 from streammahal.core import summary
 from streammahal.core.kernel import level_threshold
 from streammahal.core.row import LEARN, SCORE
+from streammahal.defaults import Metric
 from streammahal.estimators import contexts, saving
 from streammahal.estimators.models import Models
 from streammahal.estimators.one_model import OneModel
-from streammahal.estimators.rules import Metric, check, check_freeze, check_names
+from streammahal.estimators.rules import check, check_freeze, check_names
 from streammahal.estimators.tables import Name, Record, as_table
 from streammahal.estimators.verdicts import Cause, Verdict, Verdicts
 from streammahal.storage import State
@@ -86,15 +88,15 @@ class Detector(OneModel, base.AnomalyDetector, saving.Saveable):
 
     def __init__(
         self,
-        alpha: float = 0.001,
-        metric: Metric = "mahalanobis",
-        halflife: float | None = 50_000,
+        alpha: float = defaults.ALPHA,
+        metric: Metric = defaults.METRIC,
+        halflife: float | None = defaults.HALFLIFE,
         warmup: int | None = None,
-        relearn_after: int = 500,
+        relearn_after: int = defaults.RELEARN_AFTER,
         freeze_after: int | None = None,
         resolution: float | Mapping[Any, float] | None = None,
         direction: str | Mapping[Any, str] | None = None,
-        drift: float = 0.0,
+        drift: float = defaults.DRIFT,
         robust: bool = True,
         calibrate: bool = True,
         smooth: bool = True,

@@ -5,15 +5,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streammahal import defaults
 from streammahal.arrays import Floats
+from streammahal.defaults import Metric
 from streammahal.errors import InputError
-from streammahal.estimators.rules import Metric, check
+from streammahal.estimators.rules import check
 
 ROUNDING = 1e-8
 
 
 def distance(
-    x: ArrayLike, y: ArrayLike, covariance: ArrayLike | None = None, metric: Metric = "mahalanobis"
+    x: ArrayLike, y: ArrayLike, covariance: ArrayLike | None = None, metric: Metric = defaults.METRIC
 ) -> Any:
     """The distance between x and y: sqrt((x - y)' A^-1 (x - y)).
 

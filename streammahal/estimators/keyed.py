@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from streammahal import defaults
 from streammahal.arrays import Ints
 from streammahal.core import summary
 from streammahal.core.row import LEARN, SCORE
@@ -54,7 +55,10 @@ class KeyedDetector(saving.Saveable):
     KIND = "KeyedDetector"
 
     def __init__(
-        self, detector: Detector | None = None, max_keys: int = 100_000, overrides: Overrides | None = None
+        self,
+        detector: Detector | None = None,
+        max_keys: int = defaults.MAX_KEYS,
+        overrides: Overrides | None = None,
     ) -> None:
         check({"max_keys": max_keys})
         detector = detector or Detector()

@@ -4,9 +4,10 @@ import math
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import Any
 from zoneinfo import ZoneInfo
 
+from streammahal import defaults
 from streammahal.core.limits import LARGEST
 from streammahal.core.state import EUCLIDEAN, MAHALANOBIS, MOST_MISSING, STANDARDIZED
 from streammahal.core.threshold import GUARD_ALPHA
@@ -15,7 +16,6 @@ from streammahal.errors import SettingsError, did_you_mean
 from streammahal.estimators.tables import Name, Names
 from streammahal.spelling import fold
 
-Metric = Literal["mahalanobis", "standardized", "euclidean"]
 METRICS = {"mahalanobis": MAHALANOBIS, "standardized": STANDARDIZED, "euclidean": EUCLIDEAN}
 DIRECTIONS = {"up": 1.0, "down": -1.0}
 
@@ -118,7 +118,10 @@ def check(settings: Mapping[str, Any]) -> None:
 
 def check_freeze(settings: Mapping[str, Any]) -> None:
     """For a model that is not warm yet."""
-    rows, warmup = settings["freeze_after"], 50 if settings["warmup"] is None else settings["warmup"]
+    rows, warmup = (
+        settings["freeze_after"],
+        defaults.LEAST_WARMUP if settings["warmup"] is None else settings["warmup"],
+    )
     if rows is not None and rows < warmup:
         raise SettingsError(
             f"freeze_after is {rows}, below the warm-up of {warmup} rows. Raise it, or lower warmup."
@@ -158,7 +161,7 @@ def kernel_rules(settings: Mapping[str, Any], features: Names) -> dict[str, Any]
     direction = [DIRECTIONS.get(each, 0.0) for each in by_feature("direction")]
     least = [_least_change(each) for each in by_feature("least_change")]
     alpha, period, missing = (
-        settings.get("alpha", 0.001),
+        settings.get("alpha", defaults.ALPHA),
         settings.get("period"),
         settings.get("missing") or (),
     )
@@ -168,8 +171,8 @@ def kernel_rules(settings: Mapping[str, Any], features: Names) -> dict[str, Any]
         "alpha": alpha,
         "tail_reach": min(math.log(alpha) / math.log(GUARD_ALPHA), 1.0),
         "is_textbook": not (any(switches.values()) or has_harmless or missing),
-        "drift": settings.get("drift", 0.0),
-        "metric": METRICS[settings.get("metric", "mahalanobis")],
+        "drift": settings.get("drift", defaults.DRIFT),
+        "metric": METRICS[settings.get("metric", defaults.METRIC)],
         "growth": 2 ** (1 / (settings.get("halflife") or math.inf)),
         "has_prior": settings.get("has_prior", False),
         "warmup": -1 if warmup is None else warmup,

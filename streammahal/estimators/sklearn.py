@@ -6,9 +6,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from streammahal import defaults
 from streammahal.arrays import Floats, Ints
+from streammahal.defaults import Metric
 from streammahal.estimators.detector import Detector
-from streammahal.estimators.rules import Metric
 
 
 class MahalanobisOutliers(OutlierMixin, BaseEstimator):  # type: ignore[misc]
@@ -27,7 +28,7 @@ class MahalanobisOutliers(OutlierMixin, BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
         alpha: float = 0.1,
-        metric: Metric = "mahalanobis",
+        metric: Metric = defaults.METRIC,
         halflife: float | None = None,
         robust: bool = True,
         calibrate: bool = True,

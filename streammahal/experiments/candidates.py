@@ -13,6 +13,7 @@ from typing import Any
 
 import msgspec
 
+from streammahal import defaults
 from streammahal.alerts.settings import IncidentSettings
 from streammahal.errors import SettingsError, did_you_mean
 from streammahal.estimators.detector import Detector
@@ -102,7 +103,7 @@ def _candidate(
         raise SettingsError("a detector needs the methods score_one and learn_one.")
     known = {_key(name): name for name in _parameters(model)} if inspect.isclass(model) else {}
     is_peer = model is not Detector and not isinstance(model, Detector)
-    cut = {"alpha": Detector().alpha, "warmup": PEER_WARMUP}
+    cut = {"alpha": defaults.ALPHA, "warmup": PEER_WARMUP}
     scaler = None
     if model is Detector:
         point, known = {**settings, **point}, known | {name: name for name in ("textbook", "max_keys")}

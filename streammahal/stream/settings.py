@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 import msgspec
 
+from streammahal import defaults
 from streammahal.errors import SettingsError
 from streammahal.records.text import printable
 from streammahal.settings import Settings, about
@@ -16,20 +17,30 @@ class ModelSettings(Settings, frozen=True):
     """Detector"""
 
     # None means "not given": a stored model then keeps its own value.
-    alpha: Annotated[float, about("Share of normal records to flag. [0.001]", gt=0, lt=1)] | None = None
-    metric: (
-        Annotated[Literal["mahalanobis", "standardized", "euclidean"], about("The distance. [mahalanobis]")]
+    alpha: (
+        Annotated[float, about(f"Share of normal records to flag. [{defaults.ALPHA}]", gt=0, lt=1)] | None
+    ) = None
+    metric: Annotated[defaults.Metric, about(f"The distance. [{defaults.METRIC}]")] | None = None
+    textbook: Annotated[bool, about("No forgetting, no robustness, plain chi-square.")] | None = None
+    halflife: (
+        Annotated[float, about(f"Rows after which a row has half its weight. [{defaults.HALFLIFE}]", ge=1)]
         | None
     ) = None
-    textbook: Annotated[bool, about("No forgetting, no robustness, plain chi-square.")] | None = None
-    halflife: Annotated[float, about("Rows after which a row has half its weight. [50000]", ge=1)] | None = (
-        None
-    )
     warmup: (
-        Annotated[int, about("Rows to learn before the first verdict. [50, more if wide]", ge=0)] | None
+        Annotated[
+            int,
+            about(f"Rows to learn before the first verdict. [{defaults.LEAST_WARMUP}, more if wide]", ge=0),
+        ]
+        | None
     ) = None
     relearn_after: (
-        Annotated[int, about("Flagged rows after which a lasting change is the new normal. [500]", ge=1)]
+        Annotated[
+            int,
+            about(
+                f"Flagged rows after which a lasting change is the new normal. [{defaults.RELEARN_AFTER}]",
+                ge=1,
+            ),
+        ]
         | None
     ) = None
     freeze_after: Annotated[int, about("Stop learning after this many rows a model.", ge=0)] | None = None
@@ -62,13 +73,16 @@ class ModelSettings(Settings, frozen=True):
     timezone: (
         Annotated[str, about("The clock of cycles and mutes, such as Europe/Berlin.", metavar="ZONE")] | None
     ) = None
-    drift: Annotated[float, about("Extra standard deviations for wandering features. [0]", ge=0)] | None = (
-        None
-    )
+    drift: (
+        Annotated[
+            float, about(f"Extra standard deviations for wandering features. [{defaults.DRIFT:g}]", ge=0)
+        ]
+        | None
+    ) = None
     robust: Annotated[bool, about("Keep strange rows out of the model. [on]")] | None = None
     calibrate: Annotated[bool, about("Fit the threshold to the stream's tail. [on]")] | None = None
     smooth: Annotated[bool, about("Flag small lasting shifts too. [on]")] | None = None
-    max_keys: Annotated[int, about("Most models to keep. [100000]", ge=1)] | None = None
+    max_keys: Annotated[int, about(f"Most models to keep. [{defaults.MAX_KEYS}]", ge=1)] | None = None
 
 
 class Mute(Settings, frozen=True, omit_defaults=True):
