@@ -13,7 +13,7 @@ from streammahal.core.row import LEARN, SCORE
 from streammahal.errors import InputError, SettingsError
 from streammahal.estimators import contexts, saving
 from streammahal.estimators.detector import Detector
-from streammahal.estimators.keys import MOST_COUNTED, Roster, distinct
+from streammahal.estimators.keys import MOST_COUNTED, Assignment, KeyTable, distinct
 from streammahal.estimators.models import Models, Overrides
 from streammahal.estimators.rules import check, check_freeze, check_names
 from streammahal.estimators.tables import Name, Names, Record, as_table
@@ -65,7 +65,7 @@ class KeyedDetector(saving.Saveable):
         _check_overrides(overrides, detector.settings, is_warm=detector.is_warm)
         # Model 0 is the one that new keys copy.
         self._models = detector._models.copy(overrides=overrides)
-        self._roster = Roster(int(max_keys))
+        self._key_table = KeyTable(int(max_keys))
         self._judged_keys = False
         self._told_left_out = 0
 
@@ -94,13 +94,13 @@ class KeyedDetector(saving.Saveable):
         with models.lock:
             codes, found = distinct(keys)
             columns = models.columns(values, names, learn=learns)
-            numbers, evicted = self._numbers(codes, found, learn=learns)
+            numbers, slots, evicted = self._assign(codes, found, learn=learns)
             given["model"] = numbers
             if evicted:
                 given["action"][numbers == 0] = SCORE
             if models.overrides:
                 given["rule_set"] = _rule_sets(models, found)[codes + 1]
-            verdicts = models.run(values, columns, given)._of(X, numbers)
+            verdicts = models.run(values, columns, given)._of(X, slots)
         verdicts.evicted = evicted
         return verdicts
 
@@ -110,13 +110,16 @@ class KeyedDetector(saving.Saveable):
         with models.lock:
             as_time(time)  # a bad one must be refused before the key is admitted
             models.take(x, learn=learn)
-            number, rule_set = int(self._numbers(*distinct([key]), learn=learn)[0][0]), models.rule_set(key)
+            number, rule_set = (
+                int(self._assign(*distinct([key]), learn=learn).models[0]),
+                models.rule_set(key),
+            )
             models.run_one(LEARN if learn and number else SCORE, time, number, rule_set)
             return models.verdict(rule_set)
 
     def reset(self, key: Hashable) -> None:
         """Let a key start again, as a new one would."""
-        models, number = self._models, self._roster.slot[key] + 1
+        models, number = self._models, self._key_table.slot[key] + 1
         with models.lock:
             models.bank.profiles.rows[number : number + 1] = 0.0
             models.restore(models.arrays([0]), [number])
@@ -131,17 +134,17 @@ class KeyedDetector(saving.Saveable):
     def accept(self, key: Hashable) -> bool:
         """Take a key's recent flagged rows as a new normal, now. Returns False if there are none."""
         with self._models.lock:
-            return self._models.bank.accept(self._roster.slot[key] + 1, self._models.rule_set(key))
+            return self._models.bank.accept(self._key_table.slot[key] + 1, self._models.rule_set(key))
 
     def __len__(self) -> int:
-        return len(self._roster.keys)
+        return len(self._key_table.keys)
 
     def __contains__(self, key: Hashable) -> bool:
-        return key in self._roster.slot
+        return key in self._key_table.slot
 
     def __getitem__(self, key: Hashable) -> Detector:
         """A copy of a key's model."""
-        models, number = self._models, self._roster.slot[key] + 1
+        models, number = self._models, self._key_table.slot[key] + 1
         return Detector._holding(models.copy([number], models.rule_sets[models.rule_set(key)]))
 
     def __repr__(self) -> str:
@@ -150,7 +153,7 @@ class KeyedDetector(saving.Saveable):
     @property
     def keys(self) -> list[Any]:
         """The keys that have a model. Do not change this list."""
-        return self._roster.keys
+        return self._key_table.keys
 
     @property
     def features(self) -> Names:
@@ -158,7 +161,7 @@ class KeyedDetector(saving.Saveable):
 
     @property
     def rows(self) -> int:
-        return self._roster.rows
+        return self._key_table.rows
 
     @property
     def rows_by_key(self) -> Ints:
@@ -168,11 +171,12 @@ class KeyedDetector(saving.Saveable):
 
     @property
     def evictions(self) -> int:
-        return self._roster.evictions
+        """Models dropped to make room for other keys."""
+        return self._key_table.evictions
 
     @property
     def max_keys(self) -> int:
-        return self._roster.max_keys
+        return self._key_table.max_keys
 
     @property
     def warm_count(self) -> int:
@@ -187,7 +191,7 @@ class KeyedDetector(saving.Saveable):
 
     def warmup_progress(self, key: Hashable) -> float:
         """From 0 to 1."""
-        return float(summary.warmup_progress(self._models.bank.arrays([self._roster.slot[key] + 1]))[0])
+        return float(summary.warmup_progress(self._models.bank.arrays([self._key_table.slot[key] + 1]))[0])
 
     def with_settings(self, **changes: Any) -> Self:
         """A copy that keeps what was learned and carries on under changed settings."""
@@ -208,33 +212,33 @@ class KeyedDetector(saving.Saveable):
             changed = periods[0][before] != periods[1][after]
             models.bank.profiles.forget_period(models.bank.with_profiles(changed))
             models.bank.rebuild(after)
-        roster = Roster(max_keys, self.keys, self._roster.last_seen)
-        return self._holding(models, roster, self.rows, self.evictions)
+        key_table = KeyTable(max_keys, self.keys, self._key_table.last_seen)
+        return self._holding(models, key_table, self.rows, self.evictions)
 
     def merge(self, other: "KeyedDetector") -> Self:
         """A new detector with the keys of both. A key that both have gets the moments of both."""
         keys = list(dict.fromkeys(self.keys + other.keys))
         last_seen = np.r_[
-            self._roster.last_seen, other._roster.last_seen[[key not in self for key in other.keys]]
+            self._key_table.last_seen, other._key_table.last_seen[[key not in self for key in other.keys]]
         ]
-        roster, models = Roster(max(self.max_keys, len(keys)), keys, last_seen), self._copy()
+        key_table, models = KeyTable(max(self.max_keys, len(keys)), keys, last_seen), self._copy()
         models.bank.resize(len(keys) + 1, len(models.lanes))
-        models.merge(other._models, roster.look_up(other.keys)[0] + 1, np.arange(1, len(other) + 1))
+        models.merge(other._models, key_table.look_up(other.keys)[0] + 1, np.arange(1, len(other) + 1))
         models.bank.rebuild(_rule_sets(models, keys))
-        return self._holding(models, roster, self.rows + other.rows, self.evictions + other.evictions)
+        return self._holding(models, key_table, self.rows + other.rows, self.evictions + other.evictions)
 
     def subset(self, keys: Iterable[Hashable]) -> Self:
         """A new detector with these keys alone."""
         keys = list(dict.fromkeys(keys))
-        slots = np.array([self._roster.slot[key] for key in keys], np.int64)
-        roster = Roster(self.max_keys, keys, self._roster.last_seen[slots])
-        return self._holding(self._copy(np.r_[0, slots + 1]), roster, self.rows, self.evictions)
+        slots = np.array([self._key_table.slot[key] for key in keys], np.int64)
+        key_table = KeyTable(self.max_keys, keys, self._key_table.last_seen[slots])
+        return self._holding(self._copy(np.r_[0, slots + 1]), key_table, self.rows, self.evictions)
 
     def state(self) -> State:
         state = saving.store(self.KIND, self._models)
         state.meta["keys"] = saving.to_json(tuple(self.keys))
         state.meta |= {"max_keys": self.max_keys, "rows": self.rows, "evictions": self.evictions}
-        state.arrays["keys.last_seen"] = self._roster.last_seen
+        state.arrays["keys.last_seen"] = self._key_table.last_seen
         return state
 
     @classmethod
@@ -243,53 +247,52 @@ class KeyedDetector(saving.Saveable):
         check({"max_keys": meta["max_keys"]})
         if state.format == 1:
             last_seen = last_seen // 2  # its lowest bit told whether the key had come twice
-        roster = Roster(int(meta["max_keys"]), saving.from_json(meta["keys"]), last_seen)
+        key_table = KeyTable(int(meta["max_keys"]), saving.from_json(meta["keys"]), last_seen)
         if (
-            not len(roster.slot)
-            == len(roster.keys)
+            not len(key_table.slot)
+            == len(key_table.keys)
             == len(last_seen)
             == models.bank.count - 1
-            <= roster.max_keys
+            <= key_table.max_keys
         ):
             raise ValueError("its keys do not fit its models")
-        return cls._holding(models, roster, int(meta["rows"]), int(meta["evictions"]))
+        return cls._holding(models, key_table, int(meta["rows"]), int(meta["evictions"]))
 
     @classmethod
-    def _holding(cls, models: Models, roster: Roster, rows: int, evictions: int) -> Self:
+    def _holding(cls, models: Models, key_table: KeyTable, rows: int, evictions: int) -> Self:
         fleet = cls()
-        fleet._models, fleet._roster = models, roster
-        roster.rows, roster.evictions = rows, evictions
+        fleet._models, fleet._key_table = models, key_table
+        key_table.rows, key_table.evictions = rows, evictions
         return fleet
 
     def _copy(self, which: Any = slice(None)) -> Models:
         return self._models.copy(which, overrides=self._models.overrides)
 
-    def _numbers(
-        self, codes: Ints, keys: list[Hashable], *, learn: bool
-    ) -> tuple[Ints, list[tuple[int, Hashable]]]:
-        """The kernel's model number for each row, and the evictions."""
-        models, roster = self._models, self._roster
-        known, count = roster.look_up(keys)
+    def _assign(self, codes: Ints, keys: list[Hashable], *, learn: bool) -> Assignment:
+        models, key_table = self._models, self._key_table
+        known, count = key_table.look_up(keys)
         if not learn:
-            return known[codes] + 1, []
-        if count > len(roster.keys):
-            models.bank.resize(count + 1, len(models.lanes), most=roster.max_keys + 1)
-        numbers, evicted = roster.admit(codes, keys, known)
-        self._warn(evicted)
-        return numbers, evicted
+            slots = known[codes]
+            return Assignment(slots + 1, slots, [])
+        if count > len(key_table.keys):
+            models.bank.resize(count + 1, len(models.lanes), most=key_table.max_keys + 1)
+        had_evictions = key_table.evictions > 0
+        assignment = key_table.admit(codes, keys, known)
+        self._warn(is_first_eviction=key_table.evictions > 0 and not had_evictions)
+        return assignment
 
-    def _warn(self, evicted: list[tuple[int, Hashable]]) -> None:
-        left_out = len(self._roster.left_out)
+    def _warn(self, *, is_first_eviction: bool) -> None:
+        left_out = len(self._key_table.left_out)
         if left_out > 2 * self._told_left_out:
             self._told_left_out = left_out
             count = f"{left_out:,}" + (" or more" if left_out == MOST_COUNTED else "")
             log.warning(LEFT_OUT, f"{self.max_keys:,}", count)
-        elif evicted and len(evicted) == self.evictions:
+        if is_first_eviction:
             log.warning("More than max_keys = %s keys: idle keys lose their models.", f"{self.max_keys:,}")
         if not self._judged_keys and self.rows > ROWS_TO_JUDGE_KEYS:
             self._judged_keys = True
             has_baseline = self._models.bank.fields["moments.warm"][0]
-            if len(self) + self.evictions == self.rows and not has_baseline:
+            if len(self) + self.evictions + left_out == self.rows and not has_baseline:
                 log.warning(UNIQUE_KEYS, f"{self.rows:,}")
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import repeat
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -57,7 +57,18 @@ def _by_dict(keys: Sequence[Hashable]) -> tuple[Ints, list[Hashable]]:
     return np.fromiter(map(code.__getitem__, keys), np.int64, len(keys)), list(code)
 
 
-class Roster:
+class Assignment(NamedTuple):
+    """Which model each row of a batch goes to."""
+
+    models: Ints
+    """As the kernel takes them."""
+    slots: Ints
+    """The place of each row's key in the table, or -1 if it has none."""
+    evicted: list[tuple[int, Hashable]]
+    """The (row, key) of each model that was dropped, and of each row that was left out."""
+
+
+class KeyTable:
     """The keys that have a model, at most `max_keys` of them."""
 
     def __init__(self, max_keys: int, keys: Iterable[Hashable] = (), last_seen: ArrayLike = ()) -> None:
@@ -74,31 +85,31 @@ class Roster:
         known = np.fromiter(map(self.slot.get, keys, repeat(-1)), np.int64, len(keys))
         return known, min(len(self.keys) + int(np.count_nonzero(known < 0)), self.max_keys)
 
-    def admit(
-        self, codes: Ints, keys: list[Hashable], known: Ints
-    ) -> tuple[Ints, list[tuple[int, Hashable]]]:
-        """The kernel's model number for each row, and the (row, key) of each key evicted or left out."""
+    def admit(self, codes: Ints, keys: list[Hashable], known: Ints) -> Assignment:
+        """Give each row a model, making room for new keys where it can."""
         newcomers = int(np.count_nonzero(known < 0))
         needed = min(len(self.keys) + newcomers, self.max_keys) + 1
         if needed > len(self.links):
             self.links = np.pad(self.links, ((0, 2 * needed - len(self.links)), (0, 0)))
         models = roster.assign(codes, known, self.links, len(self.keys), self.max_keys, self.rows)
         self.rows += len(codes)
+        slots = models - 1
         evicted: list[tuple[int, Hashable]] = []
         rows = np.flatnonzero(models <= 0) if newcomers else codes[:0]
         for row, model, code in np.c_[rows, models[rows], codes[rows]].tolist() if len(rows) else ():
-            slot, key = ~model - 1, keys[code]
+            key = keys[code]
             if not model:
                 evicted.append((row, key))
                 if len(self.left_out) < MOST_COUNTED:
                     self.left_out.add(key)
                 continue
+            slot = slots[row] = ~model - 1
             if slot < len(self.keys):
+                self.evictions += 1
                 evicted.append((row, self.keys[slot]))
                 del self.slot[self.keys[slot]]
             self.keys[slot : slot + 1], self.slot[key] = [key], slot
-        self.evictions += len(evicted)
-        return models, evicted
+        return Assignment(models, slots, evicted)
 
     @property
     def last_seen(self) -> Ints:

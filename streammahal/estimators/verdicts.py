@@ -77,12 +77,12 @@ class Verdicts:
         self._records, self._causes, self._alpha = records, causes, alpha
         self.features = features
         self.evicted: list[tuple[int, Hashable]] = []
-        self._models: Ints | None = None
+        self._slots: Ints | None = None
         self._source: Any = None
 
-    def _of(self, source: Any, models: Ints | None = None) -> "Verdicts":
-        """With the table that the rows came in, and their models' numbers."""
-        self._source, self._models = None if isinstance(source, np.ndarray | list | tuple) else source, models
+    def _of(self, source: Any, slots: Ints | None = None) -> "Verdicts":
+        """With the table that the rows came in, and their keys' slots."""
+        self._source, self._slots = None if isinstance(source, np.ndarray | list | tuple) else source, slots
         return self
 
     def __len__(self) -> int:
@@ -163,9 +163,7 @@ class Verdicts:
     @cached_property
     def slots(self) -> Ints:
         """Each row's key as its place in `KeyedDetector.keys` at the time, or -1; 0 for a Detector."""
-        if self._models is None:
-            return np.zeros(len(self), np.int64)
-        return np.maximum(self._models, ~self._models) - 1
+        return np.zeros(len(self), np.int64) if self._slots is None else self._slots
 
     @property
     def observed(self) -> Floats:
@@ -206,9 +204,9 @@ class Verdicts:
         causes = self._causes[
             np.searchsorted(self.explained, indices[records["is_explained"]] % max(len(self), 1))
         ]
-        models = None if self._models is None else self._models[indices]
+        slots = None if self._slots is None else self._slots[indices]
         source = None if self._source is None else rows_of(self._source, indices)
-        return Verdicts(records, causes, self.features, self._alpha_at(indices))._of(source, models)
+        return Verdicts(records, causes, self.features, self._alpha_at(indices))._of(source, slots)
 
     def to_frame(self) -> Any:
         """A row for each verdict, with the first cause of those that are explained.

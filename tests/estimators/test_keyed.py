@@ -51,7 +51,9 @@ def test_a_busy_key_survives_one_off_keys(gap):
     verdicts = fleet.process(normal(20_000, 2), keys)
     assert len(fleet) == 100
     assert fleet["busy"].rows == 20_000 // gap
-    assert fleet.evictions == len(verdicts.evicted) == len(set(keys)) - 100
+    left_out = np.count_nonzero(verdicts.slots < 0)
+    assert left_out > 0
+    assert fleet.evictions + left_out == len(verdicts.evicted) == len(set(keys)) - 100
 
 
 def test_a_new_fleet_replaces_one_that_fell_silent():
@@ -59,7 +61,7 @@ def test_a_new_fleet_replaces_one_that_fell_silent():
     for first in (0, 100):
         fleet.process(normal(3000, 2), np.arange(3000) % 10 + first)
     assert sorted(fleet.keys) == list(range(100, 110))
-    assert fleet.warm_count == 10
+    assert fleet.warm_count == fleet.evictions == 10
 
 
 def test_unique_keys_are_pointed_out(caplog):
@@ -108,6 +110,7 @@ def test_one_key_too_many_costs_the_others_nothing(caplog):
         fleet.process(normal(len(rows), 2, seed=rows[0]), rows % 101)
     assert fleet.keys == list(range(100))
     assert fleet.rows_by_key.tolist() == [80] * 100
+    assert fleet.evictions == 0
     assert fleet.warm_count >= 99  # a gross-looking first value starts a warm-up again
     assert caplog.text.count("Keys left out, which have no model: 1.") == 1
 
