@@ -1,7 +1,7 @@
 """The detector."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, Unpack
 
 import numpy as np
 from river import base
@@ -12,11 +12,12 @@ from streammahal.core import summary
 from streammahal.core.kernel import level_threshold
 from streammahal.core.row import LEARN, SCORE
 from streammahal.defaults import Metric
-from streammahal.estimators import contexts, saving
+from streammahal.estimators import saving
 from streammahal.estimators.models import Models
 from streammahal.estimators.one_model import OneModel
+from streammahal.estimators.row_options import RowOptions, read_rows
 from streammahal.estimators.rules import check, check_freeze, check_names
-from streammahal.estimators.tables import Name, Record, as_table
+from streammahal.estimators.tables import Name, Record
 from streammahal.estimators.verdicts import Cause, Verdict, Verdicts
 from streammahal.storage import State
 
@@ -134,22 +135,22 @@ class Detector(OneModel, base.AnomalyDetector, saving.Saveable):
     def learn_one(self, x: Record, *, time: Any = None) -> None:
         models = self._models
         with models.lock:
-            models.take(x, learn=True)
+            time = models.take(x, learn=True, time=time)
             models.run_one(LEARN, time)
 
     def score_one(self, x: Record, *, time: Any = None) -> float:
         """How strange a record is: 0 in warm-up, higher is stranger. Changes nothing."""
         models = self._models
         with models.lock:
-            models.take(x, learn=False)
+            time = models.take(x, learn=False, time=time)
             models.run_one(SCORE, time)
             return models.score()
 
     def process_one(self, x: Record, *, learn: bool = True, time: Any = None) -> Verdict:
-        """Score a record, then learn it. `time` is epoch seconds or a datetime."""
+        """Score a record, then learn it. `time` is epoch seconds or a datetime; by default, the date in x."""
         models = self._models
         with models.lock:
-            models.take(x, learn=learn)
+            time = models.take(x, learn=learn, time=time)
             models.run_one(LEARN if learn else SCORE, time)
             return models.verdict()
 
@@ -157,21 +158,12 @@ class Detector(OneModel, base.AnomalyDetector, saving.Saveable):
         """What makes a record strange, largest share first; nothing in warm-up. Changes nothing."""
         models = self._models
         with models.lock:
-            models.take(x, learn=False)
+            time = models.take(x, learn=False, time=time)
             models.run_one(SCORE, time, explain=True)
             return models.causes()
 
-    def process(
-        self,
-        X: Any,
-        learn: Any = True,
-        *,
-        features: Sequence[Name] | None = None,
-        times: Any = None,
-        utc_offsets: Any = None,
-        explain: Any = False,
-    ) -> Verdicts:
-        """Score, then learn, each row of an array or a dataframe, in order.
+    def process(self, X: Any, learn: Any = True, **options: Unpack[RowOptions]) -> Verdicts:
+        """Score, then learn, each row of an array, a dataframe or a series, in order.
 
         Parameters
         ----------
@@ -182,11 +174,11 @@ class Detector(OneModel, base.AnomalyDetector, saving.Saveable):
             Names for an array's columns, which are otherwise 0 to d-1.
         times, utc_offsets
             Epoch seconds or datetimes. Cycles follow the offsets, in seconds, that these give or have.
+            Without `times`, they are X's DatetimeIndex or its date column. Dates are never features.
         explain
             True, or a bool for each row: give the causes of rows that are not flagged too.
         """
-        values, names = as_table(X, features)
-        given = contexts.of_rows(len(values), learn, times=times, utc_offsets=utc_offsets, explain=explain)
+        values, names, given = read_rows(X, learn, options)
         models = self._models
         with models.lock:
             columns = models.columns(values, names, learn=bool(np.ndim(learn) or learn))

@@ -2,27 +2,31 @@
 
 import logging
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
+from river import base
 
 from streammahal import defaults
 from streammahal.arrays import Ints
 from streammahal.core import summary
 from streammahal.core.row import LEARN, SCORE
 from streammahal.errors import InputError, SettingsError
-from streammahal.estimators import contexts, saving
+from streammahal.estimators import saving
 from streammahal.estimators.detector import Detector
 from streammahal.estimators.keys import MOST_COUNTED, Assignment, KeyTable, distinct
 from streammahal.estimators.models import Models, Overrides
+from streammahal.estimators.row_options import RowOptions, read_rows
 from streammahal.estimators.rules import check, check_freeze, check_names
-from streammahal.estimators.tables import Name, Names, Record, as_table
+from streammahal.estimators.tables import Name, Names, Record, split_off
 from streammahal.estimators.times import as_time
 from streammahal.estimators.verdicts import Verdict, Verdicts
 from streammahal.storage import State
 
 log = logging.getLogger(__name__)
 ROWS_TO_JUDGE_KEYS = 1000
+IN_RECORD: Any = object()
+"""The default for a call's key. None will not do, since it is the key of records that have none."""
 LEFT_OUT = "max_keys = %s is reached. Keys left out, which have no model: %s. Raise it to watch them."
 UNIQUE_KEYS = (
     "No key came twice in %s records. If the key is unique to each record, no model will ever warm up: "
@@ -30,7 +34,7 @@ UNIQUE_KEYS = (
 )
 
 
-class KeyedDetector(saving.Saveable):
+class KeyedDetector(base.AnomalyDetector, saving.Saveable):
     """A model for each key, such as a device or a host, from one interleaved stream.
 
     Parameters
@@ -43,6 +47,8 @@ class KeyedDetector(saving.Saveable):
         rows are scored by the starting detector.
     overrides
         Settings for the keys that match a pattern, such as `{"db-*": {"alpha": 1e-4}}`. Later patterns win.
+    key
+        The field of a record, or the column of a table, that holds its key. Calls then need give none.
 
     Examples
     --------
@@ -53,12 +59,14 @@ class KeyedDetector(saving.Saveable):
     """
 
     KIND = "KeyedDetector"
+    key: Name = None
 
     def __init__(
         self,
         detector: Detector | None = None,
         max_keys: int = defaults.MAX_KEYS,
         overrides: Overrides | None = None,
+        key: Name = None,
     ) -> None:
         check({"max_keys": max_keys})
         detector = detector or Detector()
@@ -66,30 +74,21 @@ class KeyedDetector(saving.Saveable):
         # Model 0 is the one that new keys copy.
         self._models = detector._models.copy(overrides=overrides)
         self._key_table = KeyTable(int(max_keys))
+        self.key = key
         self._judged_keys = False
         self._told_left_out = 0
 
-    def process(
-        self,
-        X: Any,
-        keys: Any,
-        learn: Any = True,
-        *,
-        features: Sequence[Name] | None = None,
-        times: Any = None,
-        utc_offsets: Any = None,
-        explain: Any = False,
-    ) -> Verdicts:
+    def process(self, X: Any, keys: Any = None, learn: Any = True, **options: Unpack[RowOptions]) -> Verdicts:
         """Score, then learn, each row of an array or a dataframe with the model of its key.
 
         The options are those of `Detector.process`. With `learn=False`, an unknown key is scored by the
         starting detector.
         """
-        values, names = as_table(X, features)
+        if keys is None:
+            X, keys = split_off(X, self._key_name("keys"))
+        values, names, given = read_rows(X, learn, options, by_row=True)
         if isinstance(keys, str | bytes) or len(keys) != len(values):
             raise InputError(f"keys must have one key for each of the {len(values):,} rows.")
-        options = {"times": times, "utc_offsets": utc_offsets, "explain": explain}
-        given = contexts.of_rows(len(values), learn, by_row=True, **options)
         models, learns = self._models, bool(np.ndim(learn) or learn)
         with models.lock:
             codes, found = distinct(keys)
@@ -104,18 +103,22 @@ class KeyedDetector(saving.Saveable):
         verdicts.evicted = evicted
         return verdicts
 
-    def process_one(self, x: Record, key: Hashable, *, learn: bool = True, time: Any = None) -> Verdict:
+    def process_one(
+        self, x: Record, key: Hashable = IN_RECORD, *, learn: bool = True, time: Any = None
+    ) -> Verdict:
         """Score a record with the model of its key, then learn it."""
-        models = self._models
-        with models.lock:
-            as_time(time)  # a bad one must be refused before the key is admitted
-            models.take(x, learn=learn)
-            number, rule_set = (
-                int(self._assign(*distinct([key]), learn=learn).models[0]),
-                models.rule_set(key),
-            )
-            models.run_one(LEARN if learn and number else SCORE, time, number, rule_set)
-            return models.verdict(rule_set)
+        with self._models.lock:
+            return self._models.verdict(self._run_one(x, key, learn, time))
+
+    def score_one(self, x: Record, key: Hashable = IN_RECORD, *, time: Any = None) -> float:
+        """How strange a record is for its key. Changes nothing."""
+        with self._models.lock:
+            self._run_one(x, key, False, time)
+            return self._models.score()
+
+    def learn_one(self, x: Record, key: Hashable = IN_RECORD, *, time: Any = None) -> None:
+        with self._models.lock:
+            self._run_one(x, key, True, time)
 
     def reset(self, key: Hashable) -> None:
         """Let a key start again, as a new one would."""
@@ -151,6 +154,15 @@ class KeyedDetector(saving.Saveable):
         return f"<KeyedDetector: {len(self):,} keys, {self.warm_count:,} warm, {self.evictions:,} evicted>"
 
     @property
+    def detector(self) -> Detector:
+        """A copy of the detector that new keys start from."""
+        return Detector._holding(self._models.copy([0]))
+
+    @property
+    def overrides(self) -> Overrides | None:
+        return self._models.overrides or None
+
+    @property
     def keys(self) -> list[Any]:
         """The keys that have a model. Do not change this list."""
         return self._key_table.keys
@@ -184,10 +196,7 @@ class KeyedDetector(saving.Saveable):
 
     @property
     def settings(self) -> dict[str, Any]:
-        return self._models.settings | {
-            "max_keys": self.max_keys,
-            "overrides": self._models.overrides or None,
-        }
+        return self._models.settings | {"max_keys": self.max_keys, "overrides": self.overrides}
 
     def warmup_progress(self, key: Hashable) -> float:
         """From 0 to 1."""
@@ -238,6 +247,7 @@ class KeyedDetector(saving.Saveable):
         state = saving.store(self.KIND, self._models)
         state.meta["keys"] = saving.to_json(tuple(self.keys))
         state.meta |= {"max_keys": self.max_keys, "rows": self.rows, "evictions": self.evictions}
+        state.meta["key"] = saving.to_json(self.key)
         state.arrays["keys.last_seen"] = self._key_table.last_seen
         return state
 
@@ -256,14 +266,30 @@ class KeyedDetector(saving.Saveable):
             <= key_table.max_keys
         ):
             raise ValueError("its keys do not fit its models")
-        return cls._holding(models, key_table, int(meta["rows"]), int(meta["evictions"]))
+        empty = cls(key=saving.from_json(meta.get("key")))
+        return empty._holding(models, key_table, int(meta["rows"]), int(meta["evictions"]))
 
-    @classmethod
-    def _holding(cls, models: Models, key_table: KeyTable, rows: int, evictions: int) -> Self:
-        fleet = cls()
+    def _holding(self, models: Models, key_table: KeyTable, rows: int, evictions: int) -> Self:
+        fleet = type(self)(key=self.key)
         fleet._models, fleet._key_table = models, key_table
         key_table.rows, key_table.evictions = rows, evictions
         return fleet
+
+    def _key_name(self, option: str) -> Name:
+        if self.key is None:
+            raise InputError(f"Give {option}=, or name the field that holds the key: KeyedDetector(key=...).")
+        return self.key
+
+    def _run_one(self, x: Record, key: Hashable, learn: bool, time: Any) -> int:
+        """Returns the number of the key's set of rules."""
+        models = self._models
+        if key is IN_RECORD:
+            (x,), (key,) = split_off([x], self._key_name("key"))
+        as_time(time)  # a bad one must be refused before the key is admitted
+        time = models.take(x, learn=learn, time=time)
+        number, rule_set = int(self._assign(*distinct([key]), learn=learn).models[0]), models.rule_set(key)
+        models.run_one(LEARN if learn and number else SCORE, time, number, rule_set)
+        return rule_set
 
     def _copy(self, which: Any = slice(None)) -> Models:
         return self._models.copy(which, overrides=self._models.overrides)

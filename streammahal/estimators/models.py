@@ -24,7 +24,7 @@ from streammahal.core.stages.profiles import Profiles, Slot
 from streammahal.errors import InputError, did_you_mean
 from streammahal.estimators import contexts
 from streammahal.estimators.rules import kernel_rules, meaning, plain
-from streammahal.estimators.tables import Name, Names, Record, as_number
+from streammahal.estimators.tables import Name, Names, Record, as_number, is_date, only_date
 from streammahal.estimators.times import ZONE_STEP, as_time, offset_in
 from streammahal.estimators.verdicts import IS_OUTLIER, Cause, Verdict, Verdicts, ranked_causes
 
@@ -108,21 +108,25 @@ class Models:
             self._last_names, self._last_columns = names, columns
         return columns
 
-    def take(self, x: Record, *, learn: bool) -> None:
-        """Put a record where `run_one` reads it."""
+    def take(self, x: Record, *, learn: bool, time: Any = None) -> Any:
+        """Put a record where `run_one` reads it. Returns `time`, or else the date that the record holds."""
         try:
             if len(x) == self._size and type(x) is dict:
-                return self._pack(self._row_bytes, 0, *self._values(x))
+                self._pack(self._row_bytes, 0, *self._values(x))
+                return time
         except (KeyError, TypeError, struct.error):
             pass
         if not hasattr(x, "items"):
             raise InputError(
                 f"x must be a dict of features, not {type(x).__name__}. For arrays, use process."
             )
-        numbers = {name: as_number(name, value) for name, value in x.items()}
+        numbers = {name: as_number(name, value) for name, value in x.items() if not is_date(value)}
+        if time is None and len(numbers) < len(x):
+            time = only_date({name: value for name, value in x.items() if name not in numbers}, "time")
         if learn and not self._known.issuperset(numbers):
             self.columns(np.array([list(numbers.values())]), tuple(numbers), learn=True)
         self.row[0, :-1] = [numbers.get(name, math.nan) for name in self.lanes]
+        return time
 
     def run(self, values: Floats, columns: Ints, given: contexts.Contexts) -> Verdicts:
         if len(values):

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streammahal.defaults import Metric
 from streammahal.estimators.distance import distance
-from streammahal.estimators.rules import Metric
 from streammahal.web.explorer import Plane, example_plane, plane_of
 
 if TYPE_CHECKING:

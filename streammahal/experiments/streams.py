@@ -13,7 +13,7 @@ import polars as pl
 from streammahal.arrays import Floats, Ints
 from streammahal.errors import InputError
 from streammahal.estimators.keys import distinct
-from streammahal.estimators.tables import Names, as_table
+from streammahal.estimators.tables import Names, as_rows, times_of
 from streammahal.estimators.times import as_times
 from streammahal.experiments.labels import read_labels
 from streammahal.records.batch import Batch
@@ -56,9 +56,10 @@ class Stream:
     ) -> Self:
         """From an array, a dataframe or dicts, and labels spelt as in a file. Each key gets a model.
 
-        `times` are epoch seconds or datetimes. A datetime with no zone is in UTC.
+        `times` are epoch seconds or datetimes, by default X's own. A datetime with no zone is in UTC.
         """
-        values, names = as_table(X)
+        values, names, dates = as_rows(X)
+        times = times_of(X, dates) if times is None else times
         for what, column in ("label", y), ("key", keys), ("time", times):
             if column is not None and len(column) != len(values):
                 raise InputError(

@@ -176,7 +176,7 @@ def test_a_misspelt_setting_is_named():
         ([[1, 2], [3]], "equal length"),
         (np.ones((2, 2), complex), "real numbers"),
         (pd.DataFrame({"a": [1.0], "host": ["web-1"]}), "'host'"),
-        (pd.DataFrame({"a": [1.0], "when": pd.to_datetime(["2024-01-01"])}), "'when'"),
+        (pd.DataFrame({"when": pd.to_datetime(["2024-01-01"])}), "only dates"),
         (np.ones((2, 2)), "by name"),
         (pd.DataFrame(np.ones((1, 3000))), "limit of 2,048"),
     ],
