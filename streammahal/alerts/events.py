@@ -1,7 +1,7 @@
 """Incidents as columns. They become objects, with ids and words, only for those who read them."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 from typing import Any, overload
 
@@ -9,7 +9,16 @@ import msgspec
 import numpy as np
 
 from streammahal.alerts.episodes import ENDINGS, OPEN, REASONS, SILENCE, Table
-from streammahal.alerts.incident import Incident, Reading, Severity, Status, describe, describe_silence
+from streammahal.alerts.incident import (
+    Incident,
+    Reading,
+    Severity,
+    Status,
+    Unit,
+    describe,
+    describe_silence,
+    place_of,
+)
 from streammahal.arrays import Bools, Floats, Ints
 from streammahal.records.batch import Partition
 from streammahal.records.times import format_time
@@ -26,6 +35,7 @@ class Incidents(Sequence[Incident]):
     keys: Table
     features: tuple[Hashable, ...]
     origin: Partition | None
+    unit: Unit = "record"
 
     @property
     def opened(self) -> int:
@@ -63,7 +73,7 @@ class Incidents(Sequence[Incident]):
 
     def __getitem__(self, index: int | slice | Table) -> "Incident | Incidents":
         if isinstance(index, slice | np.ndarray):
-            return Incidents(self.episodes[index], self.keys[index], self.features, self.origin)
+            return replace(self, episodes=self.episodes[index], keys=self.keys[index])
         return next(iter(self[np.array([index])]))
 
     def __iter__(self) -> Iterator[Incident]:
@@ -82,10 +92,11 @@ class Incidents(Sequence[Incident]):
         subject = f"{topic}[{partition}]" if key is None and self.origin else key
         if episode["reason"] == SILENCE:
             times = episode["start_time"], episode["end_time"]
-            place = f"{'offset' if self.origin else 'row'} {episode['start']}"
+            place = place_of(episode["start"], topic, self.unit)
             message = describe_silence(subject, place, *times, ended_by, is_stream=episode["slot"] < 0)
         else:
-            message = describe(subject, causes, episode["count"], ended_by, REASONS[episode["peak_reason"]])
+            reason = REASONS[episode["peak_reason"]]
+            message = describe(subject, causes, episode["count"], ended_by, reason, self.unit)
         status: Status = "open" if episode["is_critical"] == episode["opened_critical"] else "escalated"
         return Incident(
             id=self._id(key, episode),
@@ -101,6 +112,7 @@ class Incidents(Sequence[Incident]):
             end_time=format_time(episode["end_time"]),
             count=episode["count"],
             rarity=episode["rarity"],
+            unit=self.unit,
             peak=episode["peak"],
             peak_at=episode["peak_at"],
             causes=causes,

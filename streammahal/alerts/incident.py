@@ -16,6 +16,7 @@ Ending = Literal["recovery", "new_normal", "silence", "eviction", "end_of_input"
 Reason = Literal["level", "jump", "shift", "stuck", "silence", "backlog"]
 Status = Literal["open", "escalated", "resolved", "summary"]
 Severity = Literal["warning", "critical"]
+Unit = Literal["record", "window"]
 
 _SHARE_WORTH_SAYING = 0.15
 _LONGEST_NAME = 100
@@ -59,7 +60,9 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
     end_time: str | float | None
     count: int
     rarity: float = 0.0
-    """The key shows something like the rarest flag once in this many records; 0 if that is not known."""
+    """The key shows something like the rarest flag once in this many rows; 0 if that is not known."""
+    unit: Unit = "record"
+    """What a row is, and so what `count` and `rarity` count."""
     peak: float
     """The largest `distance_sq / threshold_sq`."""
     peak_at: int
@@ -105,15 +108,16 @@ def describe(
     count: int,
     ended_by: Ending | None,
     reason: str = "level",
+    unit: Unit = "record",
 ) -> str:
     """One line, such as "pump-7: flow 12.1, expected 31.8 given the other readings"."""
     said = causes[:1] + tuple(cause for cause in causes[1:] if cause.share >= _SHARE_WORTH_SAYING)
-    words = "; ".join(_compare(cause, reason) for cause in said) or "a record far from the usual"
+    words = "; ".join(_compare(cause, reason) for cause in said) or f"a {unit} far from the usual"
     if reason == "level" and len(causes) > 1:
         words += " given the other readings"
     if ended_by:
-        records = "1 flagged record" if count == 1 else f"{count:,} flagged records"
-        words = f"{_ENDING_WORDS[ended_by]}, after {records}. At the peak: {words}"
+        flagged = f"1 flagged {unit}" if count == 1 else f"{count:,} flagged {unit}s"
+        words = f"{_ENDING_WORDS[ended_by]}, after {flagged}. At the peak: {words}"
     return _about(subject, words)
 
 
@@ -138,6 +142,11 @@ def seconds_of(moment: str | float | None) -> float:
     if isinstance(moment, str):
         return datetime.fromisoformat(moment).timestamp()
     return math.nan if moment is None else moment
+
+
+def place_of(position: int, topic: str | None, unit: Unit) -> str:
+    """Such as "offset 7442". Windows are numbered as rows, on Kafka too."""
+    return f"{'offset' if topic and unit == 'record' else 'row'} {position}"
 
 
 def short_name(name: str) -> str:

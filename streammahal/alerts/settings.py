@@ -1,6 +1,7 @@
 """Settings of incidents and notifications."""
 
 import math
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated, Any, Self
@@ -109,3 +110,13 @@ class NotifySettings(Settings, frozen=True):
         float,
         about("Incidents that were over this long ago go out as one summary.", metavar="SECONDS", gt=0),
     ] = 3600
+    page_url: (
+        Annotated[str, about("Where people open the live page. Notifications link to it.", metavar="URL")]
+        | None
+    ) = None
+
+    def __post_init__(self) -> None:
+        if self.page_url and not re.fullmatch(r"https?://[^\s/@#]+(/[^\s#]*)?", self.page_url):
+            raise SettingsError(
+                "--page-url must start with http:// or https://, and have no password, space or # in it."
+            )

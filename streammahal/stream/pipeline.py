@@ -153,7 +153,7 @@ class Pipeline:
         incidents = self._tracker.step(
             batch, verdicts, self.rules, overrides=self._rules_by_key, muted=muted, is_muted=self._is_muted
         )
-        return Outcome(batch, verdicts, self.model, incidents, muted)
+        return Outcome(batch, verdicts, self.model, self._with_unit(incidents), muted)
 
     def rows_of(self, records: Batch) -> Batch:
         """The shaper's part of a step. A value that means "no reading" must not go into a window's mean."""
@@ -222,7 +222,7 @@ class Pipeline:
         return [mute for mute in self.mutes if self.mute_status(mute) == "active"]
 
     def open_incidents(self, origin: Partition | None = None) -> Incidents:
-        return self._tracker.open_incidents(origin)
+        return self._with_unit(self._tracker.open_incidents(origin))
 
     def inherit(self, incidents: Sequence[Incident]) -> None:
         """Start the incidents afresh, but for these open ones, which another method has announced."""
@@ -279,7 +279,10 @@ class Pipeline:
 
     def _outcome_of(self, incidents: Incidents, origin: Partition | None) -> Outcome:
         batch = Batch.empty(origin)
-        return Outcome(batch, self.learn(batch)[0], self.model, incidents)
+        return Outcome(batch, self.learn(batch)[0], self.model, self._with_unit(incidents))
+
+    def _with_unit(self, incidents: Incidents) -> Incidents:
+        return replace(incidents, unit="window") if self.shaper.settings.window else incidents
 
 
 def _lead(moment: float, clock: float) -> float:

@@ -27,13 +27,14 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.attempts.append((time.monotonic(), self.path, self.headers))
         status, headers = self.server.reply(body)
-        if status == 200:
+        if status in (200, 202):
             self.server.bodies.append(body)
         self.send_response(status)
-        for name, value in (headers | {"Content-Length": "2"}).items():
+        content = json.dumps({"requestId": "r1"}).encode() if status == 202 else b"ok"
+        for name, value in (headers | {"Content-Length": str(len(content))}).items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(b"ok")
+        self.wfile.write(content)
 
     def log_message(self, *_):
         pass

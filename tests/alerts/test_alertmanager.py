@@ -12,9 +12,10 @@ import httpx
 import numpy as np
 import pytest
 
-from streammahal.alerts import courier, receivers
+from streammahal.alerts import delivery, receivers
 from streammahal.alerts.notifier import Notifier
 from streammahal.alerts.settings import NotifySettings
+from streammahal.links import incident_link
 from streammahal.records.batch import Partition
 from tests.alerts.streams import batch, fleet_fault, frozen, post, rows, wait_until
 
@@ -58,7 +59,7 @@ def firing(url):
 
 
 def notifying(url):
-    return Notifier(NotifySettings(alertmanager=(url,)))
+    return Notifier(NotifySettings(alertmanager=(url,), page_url="https://live.example/"))
 
 
 @pytest.mark.parametrize("path", ["", "/", "/api/v2/alerts"])
@@ -71,6 +72,7 @@ def test_an_incident_fires_fires_as_critical_too_and_resolves(alertmanager, inbo
         wait_until(lambda: inbox.bodies)
         [alert] = firing(alertmanager)
         assert alert["annotations"]["summary"] == opened[0].message
+        assert alert["generatorURL"] == incident_link("https://live.example/", key, opened[0].id)
         assert alert["labels"] == {
             "alertname": "StreamMahalIncident",
             "incident": opened[0].id,
@@ -90,7 +92,7 @@ def test_an_incident_fires_fires_as_critical_too_and_resolves(alertmanager, inbo
 
 def test_a_long_incident_stays_firing_across_a_restart_and_lapses_when_abandoned(alertmanager, monkeypatch):
     monkeypatch.setattr(receivers, "LEASE", timedelta(seconds=2))
-    monkeypatch.setattr(courier, "REMIND_SECONDS", 0.1)
+    monkeypatch.setattr(delivery, "RENEW_SECONDS", 0.1)
     opened, _ = fleet_fault(1)
     with notifying(alertmanager) as sender:
         post(sender.outbox([], {}), opened)

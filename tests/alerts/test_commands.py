@@ -88,3 +88,14 @@ def test_what_was_pending_survives_kill_9(tmp_path, inbox):
         assert run("detect", str(tmp_path / "calm.csv"), *flags).returncode == 0
     pending = refused[0]["incidents"][0]["id"]
     assert inbox.incidents == [(pending, "open"), (pending, "resolved")]
+
+
+def test_messages_about_windows_count_windows(tmp_path, inbox):
+    (tmp_path / "pump.csv").write_text(readings(range(1500, 1506), rows=2000, age=2000))
+    flags = ["--window", "2s", "--emit", "incidents", "--notify", f"json://{inbox.address}/"]
+    done = run("detect", tmp_path / "pump.csv", *flags, "--page-url", "http://127.0.0.1:8080/")
+    printed = [json.loads(line) for line in done.stdout.splitlines()]
+    assert {each["unit"] for each in printed} == {"window"}
+    said = "\n".join(body["message"] for body in inbox.bodies)
+    assert "flagged windows." in said and " windows.\nhttp://127.0.0.1:8080/#incident=" in said
+    assert "records" not in said

@@ -64,13 +64,13 @@ def test_a_run_without_receivers_keeps_what_is_pending(caplog):
     assert "3 notifications wait for a" in caplog.text
 
 
-def test_a_damaged_letter_is_refused():
+def test_a_damaged_notification_is_refused():
     with pytest.raises(ModelFileError, match="outbox is damaged"):
         new_outbox(stored={"0": b"{"})
 
 
 def test_a_full_outbox_counts_what_it_drops(monkeypatch):
-    monkeypatch.setattr(outbox, "MAX_LETTERS", 4)
+    monkeypatch.setattr(outbox, "MAX_PENDING", 4)
     box, (opened, _) = new_outbox(), fleet_fault(10)
     post(box, opened)
     assert (waiting(box), box.omitted("a"), len(stored(box))) == (list(opened[6:]), 6, 4)

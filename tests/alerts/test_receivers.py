@@ -1,18 +1,23 @@
+import html
 import json
 import socket
 
 import msgspec
 import pytest
-from apprise.plugins import pagerduty, slack
+from apprise.plugins import custom_json, slack
 
 from streammahal import SettingsError
-from streammahal.alerts.receivers import DeliveryError, receivers
+from streammahal.alerts.notifier import receivers
+from streammahal.alerts.receivers import DeliveryError
 from streammahal.alerts.settings import NotifySettings
 from tests.alerts.streams import batch, fleet_fault, frozen, rows
 
+PAGE = "https://live.example/my_plant/"
 
-def receiver(**setting):
-    [only] = receivers(NotifySettings(**{name: tuple(url.split(",")) for name, url in setting.items()}))
+
+def receiver(page_url=None, **setting):
+    addresses = {name: tuple(url.split(",")) for name, url in setting.items()}
+    [only] = receivers(NotifySettings(**addresses, page_url=page_url))
     return only
 
 
@@ -90,23 +95,32 @@ def test_a_key_is_text_in_html(inbox):
     assert "<img" not in inbox.bodies[0]["message"]
 
 
-def test_a_resolution_closes_its_page_in_pagerduty(inbox, monkeypatch):
-    monkeypatch.setitem(pagerduty.PAGERDUTY_API_LOOKUP, "us", inbox.url)
-    service = receiver(notify="pagerduty://integration@key")
-    for incidents in fleet_fault(1):
-        service.send(list(incidents))
-    page, resolution = inbox.bodies
-    assert (page["event_action"], resolution["event_action"]) == ("trigger", "resolve")
-    assert page["dedup_key"] == resolution["dedup_key"]
-    assert "pump-0: flow 20.0" in page["payload"]["summary"]
+def test_a_webhook_and_slack_get_a_link_to_the_incident(inbox, monkeypatch):
+    monkeypatch.setattr(slack.NotifySlack, "webhook_url", inbox.url)
+    [opened] = opening_on("a_b @c")
+    link = f"{PAGE}#key=a_b+%40c&incident={opened.id}"
+    receiver(PAGE, webhook=inbox.url).send([opened])
+    receiver(PAGE, notify="slack://T1/B2/c3").send([opened])
+    hook, chat = inbox.bodies
+    assert hook["links"] == {opened.id: link}
+    assert html.unescape(chat["attachments"][0]["text"]).endswith(f"\n{link}")
 
 
-def test_an_escalation_raises_the_same_page_in_pagerduty(inbox, monkeypatch):
-    monkeypatch.setitem(pagerduty.PAGERDUTY_API_LOOKUP, "us", inbox.url)
-    service = receiver(notify="pagerduty://integration@key")
-    for incident in frozen().step(batch(rows("WX"))).incidents:
-        service.send([incident])
-    page, escalation = inbox.bodies
-    assert (escalation["event_action"], escalation["dedup_key"]) == ("trigger", page["dedup_key"])
-    assert (page["payload"]["severity"], escalation["payload"]["severity"]) == ("warning", "critical")
-    assert "Now critical: flow 20.0" in escalation["payload"]["summary"]
+@pytest.mark.parametrize(
+    "url", ["live.example", "javascript:alert(1)", "http://me:pw@live/", "http://live/#a"]
+)
+def test_a_page_address_that_cannot_be_handed_out_is_refused(url):
+    with pytest.raises(SettingsError, match="--page-url must"):
+        NotifySettings(page_url=url)
+
+
+@pytest.mark.parametrize("key", ["pump", "\N{PILE OF POO}" * 3000, "*_" * 50])
+def test_a_summary_fits_a_service_with_short_messages(inbox, monkeypatch, key):
+    monkeypatch.setattr(custom_json.NotifyJSON, "body_maxlen", 160)
+    opened = list(frozen(max_keys=9).step(batch(rows("X" * 9), [f"{n}{key}" for n in range(9)])).incidents)
+    receiver(PAGE, notify=f"json://{inbox.address}/").send(opened)
+    receiver(PAGE, notify=f"json://{inbox.address}/?format=markdown").send(opened[:1])
+    summary, single = (body["message"] for body in inbox.bodies)
+    assert summary.endswith(f"…\n{PAGE}")
+    assert len(summary.encode()) <= 160 >= len(single)
+    assert single.startswith("Critical: 0")
