@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from streammahal.detection import detect
+    from streammahal.detection import Detection, detect
     from streammahal.errors import InputError, ModelFileError, SettingsError, StreamMahalError
     from streammahal.estimators.classifier import NearestCentreClassifier
     from streammahal.estimators.detector import Detector
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # Loaded on first use, so that `streammahal --help` does not wait for numba.
 _HOMES = {
     "Cause": "estimators.verdicts",
+    "Detection": "detection",
     "Detector": "estimators.detector",
     "InputError": "errors",
     "KeyedDetector": "estimators.keyed",
@@ -38,6 +39,7 @@ _HOMES = {
 
 __all__ = [
     "Cause",
+    "Detection",
     "Detector",
     "InputError",
     "KeyedDetector",

@@ -1,81 +1,82 @@
 """`streammahal.detect`: what the command does, for a dataframe or a file."""
 
-import io
 import os
-import tempfile
 import threading
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
-import narwhals as nw
-import polars as pl
-
-from streammahal.alerts.notifier import Notifier
-from streammahal.alerts.settings import IncidentSettings, NotifySettings
-from streammahal.records.files import FileReader
-from streammahal.records.settings import FileSettings, RecordSettings
-from streammahal.runs.config import Config
-from streammahal.shaping.settings import WindowSettings
-from streammahal.stream.explain import Selection
-from streammahal.stream.local import LocalSource
-from streammahal.stream.loop import run
-from streammahal.stream.output import reject_json
-from streammahal.stream.pipeline import Outcome, Pipeline
-from streammahal.stream.settings import KeySettings, ModelSettings, OutputSettings
-from streammahal.stream.sinks import Tally, json_lines
-
-_GROUPS = RecordSettings, FileSettings, WindowSettings, ModelSettings, IncidentSettings, OutputSettings
+from streammahal.estimators.detector import Detector
+from streammahal.estimators.keyed import KeyedDetector
+from streammahal.records.settings import RecordSettings
+from streammahal.runs.config import DETECT_GROUPS, Config
+from streammahal.runs.dataframes import InputFrame
+from streammahal.runs.detecting import detecting
+from streammahal.runs.watched import watched
+from streammahal.storage import PathLike, write_atomically
+from streammahal.stream.frames import FrameSink
+from streammahal.stream.settings import DetectSettings, OutputSettings
+from streammahal.web.monitor import Monitor
+from streammahal.web.notebook import inline
+from streammahal.web.report import report_html
+from streammahal.web.settings import WebSettings
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class Detection:
-    """Frames with the fields of the command's output: in the input's library, or polars for a file."""
+    """What `detect` found. A notebook shows it as the run's report.
+
+    The frames have the fields of the command's output, in the input's library, or in polars for a file.
+    """
 
     verdicts: Any
-    """Of every row that was judged."""
+    """A row for each record, or for each window."""
     incidents: Any
+    """A row for each opening, escalation and resolution."""
     rejects: Any
+    """The records that were set aside, with their reasons."""
+    model: Detector | KeyedDetector
+    """As the last record left it."""
+    _summary: str
+    _monitor: Monitor
+
+    def write_page(self, path: PathLike) -> None:
+        """The report, as `report=` writes it."""
+        write_atomically(path, [report_html(self._monitor).encode()])
+
+    def __repr__(self) -> str:
+        return f"<Detection: {self._summary}>"
+
+    def _repr_html_(self) -> str:
+        return inline(report_html(self._monitor), self._summary)
 
 
 def detect(source: Any, **settings: Any) -> Detection:
-    """Judge a dataframe or a file as `streammahal detect` does. The settings are named as its options."""
-    groups: list[Any] = [Config.of_keywords(settings, _GROUPS).load(group) for group in _GROUPS]
-    records, files, windows, model, rules, output = groups
-    pipeline = Pipeline.start(model, keyed=bool(records.key))
-    pipeline.shape(windows)
-    pipeline.configure(rules, KeySettings())
-    pipeline.explain = Selection(output.explain)
-    frame = None if isinstance(source, str | os.PathLike) else nw.from_native(source, eager_only=True)
-    with ExitStack() as stack:
-        if frame is not None:  # through a file, so that columns are told apart by the same rules
-            source = Path(stack.enter_context(tempfile.TemporaryDirectory()), "frame")
-            has_times = getattr(nw.maybe_get_index(frame), "inferred_type", None) == "datetime64"
-            (frame if has_times else nw.maybe_reset_index(frame)).write_parquet(source)
-        reader = FileReader(source, records, files, **pipeline.decoder_options(records))
-        stack.enter_context(closing(reader))
-        reader.name = reader.name if frame is None else "the dataframe"
-        outbox = stack.enter_context(Notifier(NotifySettings())).outbox(pipeline.open_incidents(), {})
-        lines = _Lines()
-        run(LocalSource(reader.poll, pipeline, outbox), {None: pipeline}, [Tally(), lines], threading.Event())
-    frames = [_frame(each) for each in (lines.verdicts, lines.incidents, lines.rejects)]
-    if frame is not None and not frame.implementation.is_polars():
-        frames = [nw.from_arrow(each, backend=frame.implementation).to_native() for each in frames]
-    return Detection(*frames)
+    """Find the outliers and the incidents in a dataframe, a series or a file, as `streammahal detect` does.
 
-
-@dataclass
-class _Lines:
-    verdicts: io.BytesIO = field(default_factory=io.BytesIO)
-    incidents: io.BytesIO = field(default_factory=io.BytesIO)
-    rejects: io.BytesIO = field(default_factory=io.BytesIO)
-
-    def write(self, outcome: Outcome) -> None:
-        self.verdicts.write(json_lines(outcome, "all"))
-        self.incidents.write(json_lines(outcome, "incidents"))
-        self.rejects.writelines(reject_json(each) + b"\n" for each in outcome.batch.rejects)
-
-
-def _frame(lines: io.BytesIO) -> pl.DataFrame:
-    return pl.read_ndjson(lines.getvalue(), infer_schema_length=None) if lines.tell() else pl.DataFrame()
+    The settings are the command's options, with _ for -, and `overrides` and `mute` as a config file has
+    them. `emit` is "all" unless it is given here. Environment variables are not read.
+    """
+    config = Config.of_keywords(settings | {"emit": settings.get("emit") or "all"}, DETECT_GROUPS)
+    frame = None
+    if not isinstance(source, str | os.PathLike):
+        frame = InputFrame(source, config.load(RecordSettings))
+        config = config.with_default("time", frame.index_time)
+    sink = FrameSink(config.load(OutputSettings).emit)
+    serve, report = config.load(WebSettings).serve, config.load(DetectSettings).report
+    with (
+        detecting(os.fspath(source) if frame is None else frame.table, config) as local,
+        watched(
+            local.title, local.pipelines, serve=serve, report=report, probes=local.probes, always=True
+        ) as run,
+    ):
+        run.consume(local.source, [*local.sinks, sink], threading.Event())
+        local.finish()
+        run.finish()
+        local.require_delivered()
+    verdicts, incidents, rejects = sink.verdicts(), sink.incidents(), sink.rejects()
+    if frame is not None:
+        verdicts = frame.like(verdicts, by_record=not sink.is_shaped)
+        incidents, rejects = frame.like(incidents), frame.like(rejects, by_record=True)
+    assert run.watcher is not None
+    model = local.pipelines[None].model
+    return Detection(verdicts, incidents, rejects, model, str(run.tally), run.watcher.monitor)

@@ -116,10 +116,15 @@ def as_number(name: Name, value: Any) -> float:
 
 
 def as_frame(X: Any) -> Any:
-    """A dataframe or a series of any library as a narwhals dataframe; None for anything else."""
+    """A dataframe, a query or a series of any library as a narwhals dataframe; None for anything else."""
     import narwhals as nw
 
-    frame = nw.from_native(X, eager_only=True, allow_series=True, pass_through=True)
+    try:
+        frame = nw.from_native(X, allow_series=True, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise InputError(" ".join(str(error).split())) from None
+    if isinstance(frame, nw.LazyFrame):
+        return frame.collect()
     if isinstance(frame, nw.Series):
         return (frame.alias(UNNAMED) if frame.name in (None, "") else frame).to_frame()
     return frame if isinstance(frame, nw.DataFrame) else None

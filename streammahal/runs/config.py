@@ -5,7 +5,8 @@ import os
 import tomllib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import timedelta
+from copy import copy
+from datetime import date, timedelta
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
@@ -110,6 +111,12 @@ class Config:
         given = {name: Given(_plain(value), name) for name, value in keywords.items() if value is not None}
         return cls(given, given["config"].value if "config" in given else None)
 
+    def with_default(self, name: str, value: Any) -> Self:
+        """These settings, with a value for one of them in case it has none."""
+        config = copy(self)
+        config._given = self._given if value is None else {name: Given(value, name)} | self._given
+        return config
+
     def load(self, group: type[Group]) -> Group:
         given = [field for field in fields_of(group) if field.name in self._given]
         return group(**{field.name: _convert(*self._given[field.name], group, field) for field in given})
@@ -131,6 +138,8 @@ def _plain(value: Any) -> Any:
     """A Python value as a config file would have it."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if isinstance(value, date):
+        return value.isoformat()
     if isinstance(value, timedelta):
         return f"{value.total_seconds():f}s"
     if isinstance(value, Mapping):

@@ -3,9 +3,12 @@
 import logging
 import os
 import stat
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+
+import polars as pl
 
 from streammahal.alerts.notifier import Notifier
 from streammahal.alerts.settings import IncidentSettings, NotifySettings
@@ -29,17 +32,17 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def detecting(file: str, config: Config) -> Iterator[LocalRun]:
+def detecting(file: str | pl.DataFrame, config: Config) -> Iterator[LocalRun]:
     """The file "-" is standard input. The model stays locked until the context ends."""
     records, paths = config.load(RecordSettings), config.load(DetectSettings)
     settings, keys = config.load(ModelSettings), config.key_settings()
     receivers = config.load(NotifySettings)
-    source = os.fstat(0) if file == "-" else Path(file).stat()
+    source = None if isinstance(file, pl.DataFrame) else os.fstat(0) if file == "-" else Path(file).stat()
     _refuse_overwriting(
         source,
         {"config": config.path, "model": paths.model, "rejects": paths.rejects, "report": paths.report},
     )
-    endless = not stat.S_ISREG(source.st_mode)
+    endless = source is not None and not stat.S_ISREG(source.st_mode)
     model = Path(paths.model) if paths.model else None
     if not paths.save:
         _begin_back_test(model, receivers)
@@ -57,7 +60,11 @@ def detecting(file: str, config: Config) -> Iterator[LocalRun]:
             preload(keyed=bool(reading.key))
         records = reading.complete(records)
         decoding = pipeline.decoder_options(records)
-        reader = FileReader(file, records, config.load(FileSettings), memory=reading.set_apart, **decoding)
+        path = file if isinstance(file, str) else stack.enter_context(tempfile.NamedTemporaryFile()).name
+        if not isinstance(file, str):
+            file.write_parquet(path)
+        reader = FileReader(path, records, config.load(FileSettings), memory=reading.set_apart, **decoding)
+        reader.name = reader.name if source else "the dataframe"
         stack.callback(reader.close)
         sinks = []
         if paths.rejects:
@@ -99,9 +106,10 @@ def _begin_back_test(model: Path | None, receivers: NotifySettings) -> None:
         log.info("--no-save sends no notifications. --emit incidents shows what they would be.")
 
 
-def _refuse_overwriting(source: os.stat_result, paths: dict[str, str | None]) -> None:
+def _refuse_overwriting(source: os.stat_result | None, paths: dict[str, str | None]) -> None:
     """No output may be the input or another output, under any of its names."""
-    files: dict[str, os.stat_result | Path] = {"the input": source, "standard output": os.fstat(1)}
+    files: dict[str, os.stat_result | Path] = {"the input": source} if source else {}
+    files["standard output"] = os.fstat(1)
     for name, path in paths.items():
         if path:
             files[f"--{name}"] = Path(path).stat() if Path(path).exists() else Path(path).resolve()

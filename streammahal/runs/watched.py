@@ -47,10 +47,17 @@ class WatchedRun:
 
 @contextmanager
 def watched(
-    title: str, pipelines: Pipelines, *, serve: int | str | None, report: str | None, probes: Probes | None
+    title: str,
+    pipelines: Pipelines,
+    *,
+    serve: int | str | None,
+    report: str | None,
+    probes: Probes | None,
+    always: bool = False,
 ) -> Iterator[WatchedRun]:
+    """With `always`, what a report needs is kept even if none is asked for yet."""
     tally = Tally()
-    if not (serve or report):
+    if not (serve or report or always):
         yield WatchedRun(pipelines, tally)
         return
     from streammahal.web.watch import watching

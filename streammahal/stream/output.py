@@ -1,5 +1,6 @@
 """Verdicts and rejects as JSON. Verdicts are written by columns, so that flags in bulk stay cheap."""
 
+from collections.abc import Callable
 from io import BytesIO
 from typing import Any
 
@@ -7,7 +8,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from streammahal.arrays import Bools, Ints
+from streammahal.arrays import Bools, Floats, Ints
 from streammahal.estimators.verdicts import REASONS, Verdicts
 from streammahal.records.batch import Batch, Partition, Reject
 from streammahal.records.times import LEAST_EPOCH, format_times
@@ -26,6 +27,7 @@ _MEASURES = (
     "is_new_normal",
     "rarity",
 )
+_CAUSE = pl.Struct({"feature": pl.String} | dict.fromkeys(("observed", "expected", "share"), pl.Float64))
 _REASONS = pl.Series([reason or None for reason in REASONS])
 
 
@@ -38,7 +40,7 @@ def verdict_lines(
         return b""
     lines = BytesIO()
     for run in _runs_of_one_time_type(batch, rows):
-        _frame(batch, verdicts, run, muted).write_ndjson(lines)
+        verdict_frame(batch, verdicts, run, muted, format_times).write_ndjson(lines)
     return lines.getvalue()
 
 
@@ -61,11 +63,13 @@ def _runs_of_one_time_type(batch: Batch, rows: Ints) -> list[Ints]:
     return np.split(rows, known[1:][np.diff(is_epoch)])
 
 
-def _frame(batch: Batch, verdicts: Verdicts, rows: Ints, muted: Bools | None) -> pl.DataFrame:
+def verdict_frame(
+    batch: Batch, verdicts: Verdicts, rows: Ints, muted: Bools | None, as_time: Callable[[Floats], pl.Expr]
+) -> pl.DataFrame:
     """One query, since each costs as much as writing a few hundred rows."""
     chosen, position = verdicts.take(rows), pl.lit(pl.Series(batch.positions[rows]))
     key = None if batch.keys is None else pl.lit(batch.keys).gather(pl.Series(rows))
-    time = None if batch.times is None else format_times(batch.times[rows])
+    time = None if batch.times is None else as_time(batch.times[rows])
     place: dict[str, Any] = {"id": pl.format("row-{}", position), "row": position}
     if batch.origin:
         topic, partition = batch.origin
@@ -84,7 +88,7 @@ def _frame(batch: Batch, verdicts: Verdicts, rows: Ints, muted: Bools | None) ->
         **place,
         "key": key,
         "time": time,
-        **_span(batch, rows),
+        **_span(batch, rows, as_time),
         **{name: pl.Series(getattr(chosen, name)) for name in _MEASURES},
         "reason": pl.lit(_REASONS).gather(pl.Series(chosen.reason_codes)),
         "is_left_out": pl.Series(chosen.slots < 0),
@@ -94,23 +98,19 @@ def _frame(batch: Batch, verdicts: Verdicts, rows: Ints, muted: Bools | None) ->
     return pl.DataFrame().select(**columns)
 
 
-def _span(batch: Batch, rows: Ints) -> dict[str, Any]:
+def _span(batch: Batch, rows: Ints, as_time: Callable[[Floats], pl.Expr]) -> dict[str, Any]:
     """What shaped rows stand for."""
     if batch.windows is None or batch.times is None:
         return {}
     starts, seconds = batch.times[rows], batch.windows.seconds
-    ends = (
-        {"window_start": format_times(starts), "window_end": format_times(starts + seconds)}
-        if seconds
-        else {}
-    )
+    ends = {"window_start": as_time(starts), "window_end": as_time(starts + seconds)} if seconds else {}
     return ends | {"records": pl.Series(batch.windows.records[rows])}
 
 
 def _causes(verdicts: Verdicts) -> pl.Expr:
     """For each row a list of its leading causes, which is empty unless the row is explained."""
     if not len(verdicts.explained):
-        return pl.lit([], pl.List(pl.String))
+        return pl.lit([], pl.List(_CAUSE))
     shares = np.nan_to_num(verdicts.share, nan=-np.inf)
     counts = np.where(
         verdicts.is_outlier[verdicts.explained],

@@ -27,7 +27,7 @@ SECONDS_BETWEEN_REJECTS = 60
 def json_lines(outcome: Outcome, emit: str) -> bytes:
     if emit == "incidents":
         return msgspec.json.Encoder().encode_lines(outcome.incidents)
-    return verdict_lines(outcome.batch, outcome.verdicts, _rows(outcome, emit), outcome.muted)
+    return verdict_lines(outcome.batch, outcome.verdicts, emitted_rows(outcome, emit), outcome.muted)
 
 
 class TextTable:
@@ -50,13 +50,16 @@ class TextTable:
         return "".join("  ".join(map(str.ljust, row, self._widths)).rstrip() + "\n" for row in cells)
 
 
-def _rows(outcome: Outcome, emit: str) -> Ints:
+def emitted_rows(outcome: Outcome, emit: str) -> Ints:
+    """Those whose verdicts are output."""
+    if emit == "incidents":
+        return np.zeros(0, np.int64)
     return np.arange(len(outcome.batch)) if emit == "all" else outcome.verdicts.explained
 
 
 def _verdict_rows(outcome: Outcome, emit: str) -> Iterator[dict[str, str]]:
     batch, verdicts = outcome.batch, outcome.verdicts
-    for row in _rows(outcome, emit).tolist():
+    for row in emitted_rows(outcome, emit).tolist():
         cells = _place(
             outcome, batch.positions[row], None if batch.times is None else format_time(batch.times[row])
         )
