@@ -22,17 +22,17 @@ def command(story: str, seed: int, report: str | None, **flags: Any) -> None:
 
     from streammahal.alerts.notifier import Notifier
     from streammahal.experiments import fleet, web_service
-    from streammahal.experiments.replay import Replay
+    from streammahal.experiments.pump_demo import PumpDemo
     from streammahal.runs.local import LocalRun
     from streammahal.stream.local import LocalSource
     from streammahal.stream.pipeline import Pipeline
 
     pipeline = Pipeline.start(settings, keyed=True)
     pipeline.rules = load(IncidentSettings, flags)
-    replay: Replay | web_service.Replay
+    demo: PumpDemo | web_service.WebShopDemo
     if story == "web":
         pipeline.shape(web_service.WINDOWS)
-        replay, title = web_service.Replay(web_service.simulate(seed), paced=is_live), "simulated web shop"
+        demo, title = web_service.WebShopDemo(web_service.simulate(seed), paced=is_live), "simulated web shop"
         click.echo(
             f"{len(web_service.SERVICES)} services of a simulated web shop log every request for "
             f"{web_service.DAYS} days, and have {len(web_service.FAULTS)} faults.\n"
@@ -40,27 +40,27 @@ def command(story: str, seed: int, report: str | None, **flags: Any) -> None:
             f"--aggregate {','.join(web_service.WINDOWS.aggregate)!r}.\n"
         )
     else:
-        replay, title = Replay(fleet.simulate(seed), paced=is_live), "simulated pumps"
+        demo, title = PumpDemo(fleet.simulate(seed), paced=is_live), "simulated pumps"
         click.echo(
             f"{fleet.PUMPS} simulated pumps report once a second for {fleet.SECONDS // 60} minutes, and "
-            f"{len(replay.fleet.faults)} of them develop a fault.\n"
+            f"{len(demo.fleet.faults)} of them develop a fault.\n"
             "Each pump gets its own model, which learns from the stream as it judges it.\n"
         )
     # Made-up faults must not page the people whom the environment names.
     with Notifier(NotifySettings()) as notifier:
-        source = LocalSource(replay.poll, pipeline, notifier.outbox(pipeline.open_incidents(), {}))
+        source = LocalSource(demo.poll, pipeline, notifier.outbox(pipeline.open_incidents(), {}))
         running.run_locally(
             LocalRun(
                 title,
                 source,
                 {None: pipeline},
                 notifier,
-                [replay],
-                share_done=lambda: replay.sent / replay.total,
+                [demo],
+                share_done=lambda: demo.sent / demo.total,
             ),
             flags | {"emit": "incidents"},
             report=report,
-            then=lambda: click.echo(f"\n{replay.score()}\n\n{_NEXT}"),
+            then=lambda: click.echo(f"\n{demo.score()}\n\n{_NEXT}"),
             table=True,
         )
 

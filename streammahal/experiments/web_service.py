@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from streammahal.alerts.incident import Incident
-from streammahal.experiments.replay import POLL_SECONDS, as_table
+from streammahal.experiments.pump_demo import POLL_SECONDS, aligned
 from streammahal.records.batch import Batch
 from streammahal.records.decoder import JsonDecoder
 from streammahal.records.settings import RecordSettings
@@ -71,7 +71,7 @@ def simulate(seed: int = 0) -> pl.DataFrame:
     return pl.concat(logs).sort(pl.col("time") + pl.duration(milliseconds="latency"), maintain_order=True)
 
 
-class Replay:
+class WebShopDemo:
     """Gives the requests and takes the outcomes. If `paced`, it slows down before the first fault."""
 
     def __init__(self, log: pl.DataFrame, *, paced: bool) -> None:
@@ -115,7 +115,7 @@ class Replay:
                 result = f"caught after {delay} min" if delay else "caught in its first window"
                 blamed = pages[0].causes[0].feature if pages[0].causes else pages[0].reason
             table.append((fault.kind, fault.service, f"{len(fault.minutes)} min", result, blamed))
-        return as_table(table) + (
+        return aligned(table) + (
             f"\nCaught {caught} of {len(faults)} faults and missed {len(faults) - caught}. "
             f"False incidents: {len(self._pages) - explained} in {self.sent:,} requests."
         )

@@ -10,7 +10,7 @@ import pytest
 
 from streammahal import InputError, SettingsError, Stream, evaluate
 from streammahal.experiments import fleet
-from streammahal.experiments.replay import Replay
+from streammahal.experiments.pump_demo import PumpDemo
 from streammahal.experiments.simulated import simulate
 
 ROWS = 20_000
@@ -125,7 +125,7 @@ def test_wrong_times_are_refused(times, message):
 
 
 def test_each_pump_of_the_demo_reports_once_a_second():
-    (batch,) = Replay(fleet.simulate(), paced=False).poll()
+    (batch,) = PumpDemo(fleet.simulate(), paced=False).poll()
     for pump in batch.keys.unique():
         times = batch.times[(batch.keys == pump).to_numpy()]
         assert np.array_equal(times, START.timestamp() + np.arange(fleet.SECONDS))

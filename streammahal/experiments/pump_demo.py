@@ -16,12 +16,12 @@ POLL_SECONDS, _PACED_ROWS = 0.1, 2 * PUMPS
 _LEAD_IN_ROWS = 100 * PUMPS
 
 
-def as_table(rows: Sequence[Sequence[str]]) -> str:
+def aligned(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows)
 
 
-class Replay:
+class PumpDemo:
     """Gives the fleet's records and takes the outcomes. If `paced`, it slows down before the first fault."""
 
     def __init__(self, fleet: Fleet, *, paced: bool) -> None:
@@ -68,7 +68,7 @@ class Replay:
                 (fault.kind, fault.device, fault.feature, f"{len(fault.rows)} s", result, blamed, limit)
             )
         healthy = self.sent - sum(row < self.sent for fault in faults for row in fault.rows)
-        return as_table(table) + (
+        return aligned(table) + (
             f"\nCaught {caught} of {len(faults)} faults and missed {len(faults) - caught}; "
             f"a limit on each column sees {sum(fault.crosses_limit for fault in faults)}. "
             f"False incidents: {len(self._incidents) - len(explained)} in {healthy:,} healthy records."
