@@ -187,15 +187,26 @@ def test_mistakes_are_named(source, settings, error, message):
         detect(source, **settings)
 
 
-def test_a_notebooks_output_is_the_report_and_cannot_reach_the_notebook(browser):  # noqa: F811
+def test_a_notebook_shows_the_report_in_a_sandbox(browser):  # noqa: F811
+    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
     name = '"></iframe><b>web'
-    result = detect(FRAME.replace({"host": {"web-1": name}}), key="host")
+    FRAME.replace({"host": {"web-1": name}}).to_csv("in.csv", index=False)
+    cells = [
+        "import pandas as pd, streammahal; streammahal.detect(pd.read_csv('in.csv'), key='host')",
+        "streammahal.evaluate('spikes', ['streammahal', 'textbook'], rows=1500)",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    nbclient.execute(notebook, kernel_name="python3", timeout=300)
+    (detection,), (comparison,) = (cell.outputs for cell in notebook.cells)
+    assert "ROC AUC" in comparison.data["text/plain"]
+
     page, faults = browser.new_page(), []
     page.on("pageerror", faults.append)
-    page.set_content(result._repr_html_())
-    report = page.frame_locator("iframe")
-    report.locator(".main-svg").first.wait_for()
-    assert name in report.locator("body").inner_text()
+    page.set_content(detection.data["text/html"] + comparison.data["text/html"])
+    for frame, text in zip(page.locator("iframe").all(), (name, "Ranks anomalies best"), strict=True):
+        frame.scroll_into_view_if_needed()
+        frame.content_frame.locator(".main-svg").first.wait_for()
+        assert text in frame.content_frame.locator("body").inner_text()
+        assert frame.evaluate("frame => frame.contentDocument") is None
     assert page.inner_text("body").startswith("1,800 records of 3 keys")
-    assert page.evaluate("document.querySelector('iframe').contentDocument") is None
     assert (page.locator("b").count(), faults) == (0, [])

@@ -10,12 +10,12 @@ from typing import Any
 
 from joblib import Parallel, delayed
 
-from streammahal.errors import InputError, SettingsError, did_you_mean
+from streammahal.errors import InputError, SettingsError, StreamMahalError, did_you_mean
 from streammahal.experiments.back_test import back_test, page_curve
 from streammahal.experiments.candidates import DEFAULTS, Candidate, candidates
 from streammahal.experiments.metrics import measure
 from streammahal.experiments.peers import score_peer
-from streammahal.experiments.results import Results, Run
+from streammahal.experiments.results import Failure, Results, Run, failure_lines
 from streammahal.experiments.simulated import TROUBLES, simulate
 from streammahal.experiments.streams import Stream, read_stream, shuttle
 from streammahal.records.settings import FileSettings, RecordSettings
@@ -45,6 +45,8 @@ def evaluate(
     **settings: Any,
 ) -> Results:
     """Score, then learn, each row of each stream with each detector, and measure flags and pages.
+
+    A run that fails gets a warning and a row in `Results.failures`. It is an error only if all fail.
 
     Parameters
     ----------
@@ -113,20 +115,29 @@ def evaluate(
         for stream, rival in product(chain(*loaded), rivals)
         for seed in (seeds if stream.seed is None and rival.takes_seed else [stream.seed])
     ]
-    runs: dict[int, Run] = {}
+    runs: dict[int, Run | Failure] = {}
     progress(0, len(tasks))
     for index, run in _run_all(tasks, jobs or -1, curve):
         runs[index] = run
         progress(len(runs), len(tasks))
-    return Results([runs[index] for index in range(len(tasks))])
+    ordered = [runs[index] for index in range(len(tasks))]
+    finished, failures = (
+        [run for run in ordered if isinstance(run, Run)],
+        [run for run in ordered if isinstance(run, Failure)],
+    )
+    if not finished:
+        raise InputError(str(failures[0]))
+    for line in failure_lines(failures):
+        log.warning("%s", line)
+    return Results(finished, [draws[0] for draws in loaded], failures)
 
 
-def _run_all(tasks: list[Task], jobs: int, curve: bool) -> Iterator[tuple[int, Run]]:
+def _run_all(tasks: list[Task], jobs: int, curve: bool) -> Iterator[tuple[int, Run | Failure]]:
     """Pure Python needs processes. Ours frees the GIL, and in threads it is compiled only once."""
 
-    def start(ours: bool) -> Iterable[tuple[int, Run]]:
+    def start(ours: bool) -> Iterable[tuple[int, Run | Failure]]:
         chosen = [(index, task) for index, task in enumerate(tasks) if task[0].is_ours == ours]
-        calls = [delayed(_run)(index, *task, curve) for index, task in chosen]
+        calls = [delayed(_attempt)(index, *task, curve) for index, task in chosen]
         backend = "threading" if ours else "loky"
         return Parallel(jobs, backend, return_as="generator_unordered", batch_size=1)(calls) if calls else ()
 
@@ -134,7 +145,17 @@ def _run_all(tasks: list[Task], jobs: int, curve: bool) -> Iterator[tuple[int, R
     return chain(start(ours=True), others)
 
 
-def _run(index: int, candidate: Candidate, stream: Stream, seed: int | None, curve: bool) -> tuple[int, Run]:
+def _attempt(
+    index: int, candidate: Candidate, stream: Stream, seed: int | None, curve: bool
+) -> tuple[int, Run | Failure]:
+    try:
+        return index, _run(candidate, stream, seed, curve)
+    except Exception as error:  # any class may be named, and may raise anything
+        reason = str(error) if isinstance(error, StreamMahalError) else repr(error)
+        return index, Failure(stream.name, candidate.name, seed, reason)
+
+
+def _run(candidate: Candidate, stream: Stream, seed: int | None, curve: bool) -> Run:
     paging = None
     if candidate.is_ours:
         back_test(candidate, stream.head(2), candidate.rules)  # loads the compiled code, off the clock
@@ -147,7 +168,7 @@ def _run(index: int, candidate: Candidate, stream: Stream, seed: int | None, cur
     metrics, curves = measure(stream, scores, flags)
     rows, anomalies = len(scores), int((stream.labels == 1).sum())
     speed = rows / seconds if seconds else None
-    return index, Run(stream.name, candidate.name, seed, rows, anomalies, metrics, speed, curves, paging)
+    return Run(stream.name, candidate.name, seed, rows, anomalies, metrics, speed, curves, paging)
 
 
 def _require_distinct(what: str, names: list[str]) -> None:

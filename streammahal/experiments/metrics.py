@@ -24,6 +24,7 @@ class Metrics(NamedTuple):
     events: int = 0
     events_caught: int = 0
     delay: float | None = None
+    """The mean of the rows before an event's first flag. One that is missed counts with all of its rows."""
 
 
 class Curves(NamedTuple):
@@ -36,13 +37,14 @@ class Curves(NamedTuple):
 def measure(stream: Stream, scores: Floats, flags: Bools) -> tuple[Metrics, Curves | None]:
     known, keys = ~np.isnan(stream.labels), stream.key_codes
     truth, scores, flags = stream.labels[known] == 1, scores[known], flags[known]
-    events, delays = _delays(truth, flags, None if keys is None else keys[known])
+    lengths, caught, delays = _events(truth, flags, None if keys is None else keys[known])
+    events = len(lengths)
     result = Metrics(
         false_alarm_rate=None if truth.all() else float(flags[~truth].mean()),
         f1=float(2 * (truth & flags).sum() / (truth.sum() + flags.sum())) if events else None,
         events=events,
-        events_caught=len(delays),
-        delay=float(delays.mean()) if len(delays) else None,
+        events_caught=len(caught),
+        delay=float(delays.sum() + np.delete(lengths, caught).sum()) / events if events else None,
     )
     if truth.all() or not events:
         return result, None
@@ -59,8 +61,8 @@ def measure(stream: Stream, scores: Floats, flags: Bools) -> tuple[Metrics, Curv
     return result, Curves(_thinned(false_alarms, recall), _thinned(recall, precision))
 
 
-def _delays(truth: Bools, flags: Bools, keys: Ints | None) -> tuple[int, Ints]:
-    """The count of events, which are a key's runs of anomalies, and the rows to each one's first flag."""
+def _events(truth: Bools, flags: Bools, keys: Ints | None) -> tuple[Ints, Ints, Ints]:
+    """Each event's length, which are caught, and their delays. An event is a key's run of anomalies."""
     continues = np.ones(len(truth), bool)
     if keys is not None:
         order = np.argsort(keys, kind="stable")
@@ -68,7 +70,7 @@ def _delays(truth: Bools, flags: Bools, keys: Ints | None) -> tuple[int, Ints]:
     starts = np.flatnonzero(truth & ~(np.append(False, truth[:-1]) & continues))
     hits = np.flatnonzero(truth & flags)
     caught, first = np.unique(np.searchsorted(starts, hits, side="right") - 1, return_index=True)
-    return len(starts), hits[first] - starts[caught]
+    return np.add.reduceat(truth, starts, dtype=np.int64), caught, hits[first] - starts[caught]
 
 
 def _thinned(x: Floats, y: Floats) -> Floats:

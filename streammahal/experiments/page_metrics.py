@@ -22,12 +22,14 @@ class PageCounts(NamedTuple):
     false_pages: int
     delays: tuple[int, ...]
     """For each event caught, the rows from its start to its first page."""
+    missed_delay: int
+    """Summed over the events missed: the rows from the start until a page would be too late."""
 
     @classmethod
     def pooled(cls, counts: Iterable["PageCounts"]) -> Self:
-        rows, events, pages, false_pages, delays = zip(*counts, strict=True)
+        rows, events, pages, false_pages, delays, missed_delays = zip(*counts, strict=True)
         all_delays = tuple(delay for some in delays for delay in some)
-        return cls(sum(rows), sum(events), sum(pages), sum(false_pages), all_delays)
+        return cls(sum(rows), sum(events), sum(pages), sum(false_pages), all_delays, sum(missed_delays))
 
     @property
     def caught(self) -> int:
@@ -52,7 +54,8 @@ class PageCounts(NamedTuple):
 
     @property
     def delay(self) -> float | None:
-        return float(np.median(self.delays)) if self.delays else None
+        """The mean over all events, so that missing one never beats catching it late."""
+        return (sum(self.delays) + self.missed_delay) / self.events if self.events else None
 
 
 def count_pages(labels: Floats, pages: Ints, keys: Ints | None = None) -> PageCounts:
@@ -70,12 +73,14 @@ def count_pages(labels: Floats, pages: Ints, keys: Ints | None = None) -> PageCo
     caught, first = np.unique(owners[owners >= 0], return_index=True)
     delays = np.maximum(places[pages[owners >= 0][first]] - events[caught, 0], 0)
     false_pages = int(np.count_nonzero(labels[pages[owners < 0]] == 0))
+    missed = np.delete(events, caught, axis=0)
     return PageCounts(
         rows=int(np.count_nonzero(~np.isnan(labels))),
         events=len(events),
         pages=int(np.count_nonzero(owners >= 0)) + false_pages,
         false_pages=false_pages,
         delays=tuple(delays.tolist()),
+        missed_delay=int((missed[:, 1] + SLACK + 1 - missed[:, 0]).sum()),
     )
 
 

@@ -1,7 +1,7 @@
 """The pages of an experiment, pooled over its seeds and streams."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from heapq import nlargest
 from itertools import groupby
 from typing import Any
@@ -10,30 +10,31 @@ import polars as pl
 
 from streammahal.experiments.back_test import PageCurve, Paging
 from streammahal.experiments.page_metrics import APART, SLACK, PageCounts
-from streammahal.experiments.tables import MOST_CURVES, GroupedTable, cells, headings
-from streammahal.web.figures import Chart, Line, Section, Table
+from streammahal.experiments.tables import MOST_CURVES, Figure, GroupedTable, cells, headings
+from streammahal.web.figures import Cell, Chart, Line, ResultTable, Section
 
 _COUNTS = ("pages", "false_pages", "page_events", "page_events_caught", "page_events_missed")
 _RATES = ("page_f1", "page_recall", "false_pages_per_10k", "page_delay")
 _FIGURES = dict.fromkeys(_COUNTS, pl.Int64) | dict.fromkeys(_RATES, pl.Float64)
 PAGE_COLUMNS = _FIGURES | {"silences": pl.Int64}
 
-_SHOWN = {
-    "page_f1": ("Page F1", ".3f"),
-    "page_events": ("Events", ","),
-    "page_events_missed": ("Missed", ","),
-    "page_recall": ("Caught", ".0%"),
-    "pages": ("Pages", ","),
-    "false_pages": ("False", ","),
-    "false_pages_per_10k": ("False/10k rows", ",.1f"),
-    "page_delay": ("Delay", ",.1f"),
+PAGE_FIGURES = {
+    "page_f1": Figure("Page F1", ".3f", max),
+    "page_events": Figure("Events", ","),
+    "page_events_missed": Figure("Missed", ","),
+    "page_recall": Figure("Caught", ".0%", max),
+    "pages": Figure("Pages", ","),
+    "false_pages": Figure("False", ","),
+    "false_pages_per_10k": Figure("False/10k rows", ",.1f", min),
+    "page_delay": Figure("Delay", ",.1f", min),
 }
-_WITH_SILENCES = _SHOWN | {"silences": ("Silences", ",")}
+_WITH_SILENCES = PAGE_FIGURES | {"silences": Figure("Silences", ",")}
 _PAGES_NOTE = (
     f"A page is the opening of an incident. It catches an event if it comes within {SLACK} rows of it, and "
     f"is false if it belongs to none. Anomalies under {APART} rows apart are one event here. Page F1 is "
-    "2 * events caught / (events + pages), and delay is the median of rows from an event's start to its "
-    "page. Pages for silence are counted apart. Counts are added over seeds and streams. Other libraries' "
+    "2 * events caught / (events + pages), and delay is the mean of rows from an event's start to its "
+    f"page; a missed event counts with all of its rows and {SLACK} more. "
+    "Pages for silence are counted apart. Counts are added over seeds and streams. Other libraries' "
     "detectors give only scores, so they have no pages."
 )
 _CURVE_NOTE = "Each point is a back-test of all streams with that value of rarer_than. Lower left is better."
@@ -44,13 +45,14 @@ def page_fields(paging: Paging) -> dict[str, Any]:
 
 
 class PageResults:
-    def __init__(self, runs: Sequence[tuple[str, str, Paging]]) -> None:
-        """Each run comes with its stream and its detector."""
+    def __init__(self, runs: Sequence[tuple[str, str, Paging]], failed: Collection[str]) -> None:
+        """Each run comes with its stream and its detector. One that `failed` anywhere has no totals."""
         by_stream: dict[str, dict[str, list[Paging]]] = defaultdict(lambda: defaultdict(list))
         by_detector: dict[str, list[Paging]] = defaultdict(list)
         for stream, detector, paging in runs:
             by_stream[stream][detector].append(paging)
-            by_detector[detector].append(paging)
+            if detector not in failed:
+                by_detector[detector].append(paging)
         self._streams = {stream: _pooled(detectors) for stream, detectors in by_stream.items()}
         self._totals = _pooled(by_detector)
         self._curves = {name: paging for name, paging in self._totals.items() if paging.curve}
@@ -76,21 +78,21 @@ class PageResults:
         """The pages by stream, and the curve by detector."""
         totals = {f"All {len(self._streams)} streams": self._totals} if len(self._streams) > 1 else {}
         streams = {
-            stream: [[name, *cells(page_fields(each), _WITH_SILENCES)] for name, each in detectors.items()]
+            stream: cells({name: page_fields(each) for name, each in detectors.items()}, _WITH_SILENCES)
             for stream, detectors in (self._streams | totals).items()
         }
         curves = {name: _curve_rows(paging) for name, paging in self._curves.items()}
         return (
             GroupedTable("Pages", headings(_WITH_SILENCES), streams),
-            GroupedTable("Pages by rarer_than", headings(_SHOWN), curves),
+            GroupedTable("Pages by rarer_than", headings(PAGE_FIGURES), curves),
         )
 
     def sections(self) -> list[Section]:
         pages, curve = self.tables()
         sections = [Section("Pages", _PAGES_NOTE, _flat(pages, "Stream", "Detector"))] if pages.groups else []
-        if not curve.groups:
-            return sections
-        return [self._chart(), *sections, Section(curve.title, table=_flat(curve, "Detector", "rarer_than"))]
+        if curve.groups:
+            sections += [self._chart(), Section(curve.title, table=_flat(curve, "Detector", "rarer_than"))]
+        return sections
 
     def _chart(self) -> Section:
         best = nlargest(MOST_CURVES, self._curves, key=lambda name: self._curves[name].counts.f1 or 0)
@@ -124,19 +126,18 @@ def _as_typed(value: float | str) -> str:
     return value if isinstance(value, str) else f"{value:.12g}"
 
 
-def _curve_rows(paging: Paging) -> list[list[str]]:
-    return [
-        [
-            _as_typed(value) + (" (in use)" if value == paging.rarer_than else ""),
-            *cells(_fields(counts), _SHOWN),
-        ]
+def _curve_rows(paging: Paging) -> list[list[Cell]]:
+    rows = {
+        _as_typed(value) + " (in use)" * (value == paging.rarer_than): _fields(counts)
         for value, counts in paging.curve.items()
-    ]
+    }
+    return cells(rows, PAGE_FIGURES)
 
 
-def _flat(table: GroupedTable, *names: str) -> Table:
-    rows = [[title, *row] for title, group in table.groups.items() for row in group]
-    return Table((*names, *table.headings), rows)
+def _flat(table: GroupedTable, *names: str) -> ResultTable:
+    rows = [[Cell(title), *row] for title, group in table.groups.items() for row in group]
+    columns = (*names, *table.headings)
+    return ResultTable(columns, rows, list(range(len(names), len(columns))))
 
 
 def _line(name: str, curve: PageCurve) -> Line:

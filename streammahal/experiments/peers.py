@@ -12,7 +12,6 @@ from streammahal.core.limits import LARGEST
 from streammahal.errors import InputError
 from streammahal.experiments.candidates import Candidate
 from streammahal.experiments.streams import Stream
-from streammahal.records.text import printable
 
 SCORES_BEFORE_A_CUT = 100
 SCORES_ABOVE_THE_CUT = 10
@@ -37,8 +36,7 @@ def score_peer(candidate: Candidate, stream: Stream, seed: int | None) -> Scored
             scores[row] = model.score_one(record)
             model.learn_one(record)
         except Exception as error:  # any class may be named, and may raise anything
-            problem = f"{candidate.name} failed on {stream.name} at row {row}: {error!r}"
-            raise InputError(printable(problem)) from error
+            raise InputError(f"at row {row}, {error!r}") from error
         seconds += time.thread_time() - started
     return Scored(*rank_and_flag(scores, keys, candidate.alpha, candidate.warmup), seconds)
 

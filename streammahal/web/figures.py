@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from numpy.typing import ArrayLike
 
-from streammahal.storage import PathLike, write_atomically
 from streammahal.web.page import render
 
 
@@ -32,18 +31,29 @@ class Chart:
 
 
 @dataclass(frozen=True)
-class Table:
+class Cell:
+    text: str
+    is_best: bool = False
+
+
+@dataclass(frozen=True)
+class ResultTable:
     columns: Sequence[str]
-    rows: Sequence[Sequence[str | float | None]]
+    rows: Sequence[Sequence[Cell]]
+    numeric: Sequence[int] = ()
+    """The columns that hold figures. The others hold names, which may wrap."""
 
 
 @dataclass(frozen=True)
 class Section:
     heading: str
     note: str = ""
-    table: Table | None = None
+    table: ResultTable | None = None
     charts: Sequence[Chart] = ()
+    lead: str = ""
+    """The section's finding, which comes first."""
+    warnings: Sequence[str] = ()
 
 
-def write_figures(path: PathLike, title: str, sections: Sequence[Section]) -> None:
-    write_atomically(path, [render("figures", title, sections)])
+def figures_html(title: str, sections: Sequence[Section]) -> str:
+    return render("figures", title, sections).decode()

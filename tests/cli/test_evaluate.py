@@ -62,10 +62,33 @@ def test_the_sample_config_gives_a_table_and_a_page(visit):  # noqa: F811
     assert "Mean of 3 streams" in table
     page = visit(Path("out.html").resolve())
     traces = [chart.locator(".scatterlayer .trace").count() for chart in page.locator(".chart").all()]
-    assert traces == [5] + [8] * 6
+    assert traces == [8] * 6 + [5]
     shuttle = page.locator("section", has=page.get_by_role("heading", name="shuttle"))
     cells = shuttle.locator("tbody tr").first.locator("td").all_inner_texts()
     assert " ".join(cells).split() == table.splitlines()[3].split()
+
+
+def test_the_report_opens_with_the_winner_and_names_the_features_and_failures(visit):  # noqa: F811
+    Path("in.csv").write_text(Path("in.csv").read_text().replace("a,b,", "a,<b>inlet</b>,"))
+    detectors = "--detectors", "textbook,GaussianScorer,HalfSpaceTrees,streammahal"
+    result = evaluate("in.csv", "--label", "fault", *detectors, "--report", "out.html")
+    runs = {run["detector"]: run for run in map(json.loads, result.stdout.splitlines())}
+    assert list(runs) == ["textbook", "HalfSpaceTrees", "streammahal"]
+    assert "GaussianScorer failed on in.csv" in result.stderr
+
+    page = visit(Path("out.html").resolve())
+    summary, streams, *_ = page.locator("section").all()
+    ranked = sorted(runs, key=lambda name: -runs[name]["average_precision"])
+    assert f"Ranks anomalies best: {ranked[0]} " in summary.inner_text()
+    assert "GaussianScorer failed" in summary.inner_text()
+    assert summary.locator("td:first-child").all_inner_texts() == ranked
+    columns = summary.locator("th").all_inner_texts()
+    for heading, field, best in ("Avg prec", "average_precision", max), ("Delay", "delay", min):
+        winner = best(runs, key=lambda name: runs[name][field])
+        marked = summary.locator("tr", has=page.locator(f"td:nth-child({columns.index(heading) + 1}) mark"))
+        assert winner in marked.locator("td:first-child").all_inner_texts() != ranked
+    features = streams.get_by_text("a, <b>inlet</b>", exact=True).bounding_box()
+    assert features["y"] + features["height"] < page.viewport_size["height"]
 
 
 def test_it_counts_the_pages_that_detect_opens():
@@ -86,7 +109,7 @@ def test_the_curve_as_records_and_as_a_chart(visit):  # noqa: F811
     options = "--detectors", "streammahal", "--curve", "--format", "json", "--report", "out.html"
     curve = json.loads(evaluate("shuttle", "spikes", *options).stdout)
     page = visit(Path("out.html").resolve())
-    (line,) = page.evaluate("document.querySelector('.chart').data")
+    (line,) = page.evaluate("[...document.querySelectorAll('.chart')].at(-1).data")
     for end in 0, -1:
         assert curve[end]["rarer_than"] in line["text"][end].split()
         assert line["x"][end] == pytest.approx(curve[end]["false_pages_per_10k"])

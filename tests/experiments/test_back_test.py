@@ -31,9 +31,9 @@ def figures(table):
 
 def test_a_catch_a_false_page_and_a_miss():
     results = evaluate(faulty(), "streammahal")
-    assert figures(results.runs) == [(2, 1, 1, 0.5, 3)]
+    assert figures(results.runs) == [(2, 1, 1, 0.5, (3 + 15) / 2)]
     assert results.runs.select("page_events", "page_recall", "false_pages_per_10k").row(0) == (2, 0.5, 0.5)
-    assert " ".join(str(results).split()).endswith("streammahal 0.500 2 1 50% 2 1 0.5 3.0 0")
+    assert " ".join(str(results).split()).endswith("streammahal 0.500 2 1 50% 2 1 0.5 9.0 0")
 
 
 def test_streams_are_pooled_and_not_averaged():

@@ -115,9 +115,28 @@ def test_a_wrong_detector_is_named_before_any_run(detector, message):
         evaluate(SPIKES, ["textbook", detector], progress=pytest.fail)
 
 
-def test_a_peer_that_fails_is_named():
-    with pytest.raises(InputError, match="GaussianScorer failed on spikes at row 0"):
+def test_it_is_an_error_if_every_run_fails():
+    with pytest.raises(InputError, match="GaussianScorer failed on spikes with seed 0: at row 0"):
         evaluate(SPIKES, "GaussianScorer", jobs=1)
+
+
+class Fragile:
+    def score_one(self, x):
+        return x["a"]
+
+    def learn_one(self, x):
+        pass
+
+
+def test_a_detector_that_fails_costs_only_its_own_runs(caplog):
+    streams = [Stream.of("has a", [{"a": label} for label in SPIKES.labels], SPIKES.labels), SPIKES]
+    results = evaluate(streams, [Fragile, "textbook"], jobs=1)
+    assert results.failures.rows() == [("spikes", "Fragile", 0, "at row 0, KeyError('a')")]
+    assert untimed(results)[1:].equals(untimed(evaluate(streams, "textbook")))
+    assert results.runs["detector"][0] == "Fragile"
+    assert "Fragile failed on spikes" in caplog.text
+    # Its mean would be of the easy stream alone.
+    assert "Fragile" not in str(results).partition("Mean of 2 streams")[2].partition("Pages")[0]
 
 
 def test_users_text_stays_text():

@@ -30,7 +30,7 @@ def test_each_metric():
             best_f1=8 / 9,
             events=2,
             events_caught=1,
-            delay=2,
+            delay=(2 + 1) / 2,
         )
     )
 
@@ -51,6 +51,14 @@ def test_events_follow_their_key():
     assert (result.events, result.events_caught, result.delay) == (2, 2, 1.5)
     result, _ = measured(labels=[0, 1, 1, 0], flags=[0, 1, 0, 0], keys=list("aabb"))
     assert (result.events, result.events_caught) == (2, 1)
+
+
+def test_missing_an_event_is_worse_than_catching_it_late():
+    labels = [1, 1, 0, 1, 1, 1, 1, 0]
+    late, _ = measured(labels, flags=[1, 0, 0, 0, 0, 0, 1, 0])
+    missed, _ = measured(labels, flags=[1, 0, 0, 0, 0, 0, 0, 1])
+    blind, _ = measured(labels, flags=[0] * 8)
+    assert (late.delay, missed.delay, blind.delay) == (1.5, 2, 3)
 
 
 def test_rows_with_no_label_count_for_nothing():

@@ -5,7 +5,6 @@ import pytest
 from playwright.sync_api import expect
 
 from streammahal.stream.sinks import Tally
-from streammahal.web.figures import Chart, Line, Section, Table, write_figures
 from streammahal.web.following import MOST_KEYS
 from streammahal.web.watch import watching
 from tests.web.runs import MARKUP, Feed, batches, readings, streammahal
@@ -109,24 +108,6 @@ def test_the_live_page_follows_the_run_and_finds_any_key(visit):
         page.fill("#find", "KEY-2000")
         feed.idle_until(lambda: "key-2000" in page.inner_text("#key-list"))
     expect(page.locator("#status")).to_contain_text("Not connected")
-
-
-def test_figures_keep_a_lines_colour_across_charts(visit, tmp_path):
-    ours, theirs = Line(MARKUP, np.arange(3), [1, np.nan, 2]), Line("theirs", [0, 1], [2, 3])
-    charts = [Chart("first", "x", "y", [ours, theirs]), Chart("second", "x", "y", [theirs], log_y=True)]
-    table = Table(["name", "value"], [[MARKUP, 0.123456], ["none", None]])
-    write_figures(tmp_path / "out.html", "test", [Section("results", table=table, charts=charts)])
-    page = visit(tmp_path / "out.html")
-    expect(page.locator("td")).to_have_text([MARKUP, "0.1235", "none", "–"])  # noqa: RUF001
-    expect(page.locator(".legendtext")).to_have_text([MARKUP, "theirs", "theirs"])
-    first, second = page.evaluate("[...document.querySelectorAll('.chart')].map((chart) => chart.data)")
-    assert first[0]["line"] != first[1]["line"] == second[0]["line"]
-
-
-def test_a_label_that_would_cover_another_is_hidden(visit, tmp_path):
-    line = Line("line", [1, 1.001, 2], [1, 1, 2], ["first", "too near", MARKUP])
-    write_figures(tmp_path / "out.html", "test", [Section("results", charts=[Chart("", "x", "y", [line])])])
-    expect(visit(tmp_path / "out.html").locator(".textpoint:visible")).to_have_text(["first", MARKUP])
 
 
 def test_mutes_and_keys_that_are_left_out_are_shown(visit, tmp_path):

@@ -2,12 +2,13 @@
 
 const names = [...new Set(embedded.flatMap(({ charts }) => charts.flatMap(({ lines }) => lines.map(({ name }) => name))))];
 
-function tableOf({ columns, rows }) {
-  const isNumber = (cell) => /^[-+]?[\d.,]+\s?[%a-z]?$/i.test(cell);
-  const numeric = [...columns.keys()].filter((index) => rows.some((row) => isNumber(row[index])));
-  const cells = (row) => row.map((cell) => (typeof cell === "string" ? cell : number(cell)));
-  const table = fillTable(element("table"), columns, rows.map((row) => ({ cells: cells(row) })), numeric);
-  return element("div", { className: "scroll" }, table);
+function tableOf({ columns, rows, numeric }) {
+  const kind = (index) => ({ className: numeric.includes(index) ? "number" : "name" });
+  const figure = ({ text, is_best }) => (is_best ? element("mark", { title: "The best in this column" }, text) : text);
+  const head = element("tr", {}, ...columns.map((text, index) => element("th", { ...kind(index), scope: "col" }, text)));
+  const body = element("tbody");
+  for (const row of rows) body.append(element("tr", {}, ...row.map((cell, index) => element("td", kind(index), figure(cell)))));
+  return element("div", { className: "scroll results", tabIndex: 0 }, element("table", {}, element("thead", {}, head), body));
 }
 
 function drawLines(target, chart) {
@@ -42,13 +43,20 @@ function hideCoveredLabels(target) {
 }
 
 const drawings = [];
-for (const { heading, note, table, charts } of embedded) {
+for (const { heading, note, table, charts, lead, warnings } of embedded) {
   const figures = charts.map((chart) => {
     const target = element("div", { className: "chart" });
     drawings.push(() => drawLines(target, chart));
     return element("div", {}, chart.title ? element("h3", {}, chart.title) : "", target);
   });
-  const parts = [element("h2", {}, heading), element("p", { className: "note" }, note), table ? tableOf(table) : ""];
+  const paragraph = (className, text) => (text ? element("p", { className }, text) : "");
+  const parts = [
+    element("h2", {}, heading),
+    paragraph("lead", lead),
+    ...warnings.map((text) => paragraph("alarm", text)),
+    table ? tableOf(table) : "",
+    paragraph("note", note),
+  ];
   byId("sections").append(element("section", { className: "card" }, ...parts, element("div", { className: "charts" }, ...figures)));
 }
 // Only now does each chart have its final width.
