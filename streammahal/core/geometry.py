@@ -5,12 +5,15 @@ import math
 from numba import types
 
 from streammahal.arrays import Floats, Ints
-from streammahal.compiling.jit import in_place, step, unchecked
+from streammahal.compiling.jit import step, unchecked
+from streammahal.core.blocks import Vector
 from streammahal.core.inverse import eliminate
 from streammahal.core.judge import set_level_limits
 from streammahal.core.lanes import ahead, start
+from streammahal.core.linear import clear, dot
 from streammahal.core.measure import measure, own_precision
 from streammahal.core.model import model_at
+from streammahal.core.moments import centre
 from streammahal.core.row import LEVEL
 from streammahal.core.setup import open_setup, prepare_input, read_row
 from streammahal.core.state import MAHALANOBIS, Moments, Rules, Work
@@ -52,38 +55,44 @@ def _log_determinant(moments: Moments, rules: Rules, work: Work) -> float:
 
 
 def _whiten(
-    models: Floats, setups: Floats, width: int, rows: Floats, columns: Ints, whitened: Floats
+    models: Floats, setups: Floats, width: int, rows: Floats, columns: Ints, matrix: Floats, whitened: Floats
 ) -> None:
-    """Eliminate every feature in turn. Each one's residual is its part of the distance, of variance 1."""
-    rules, _, work, _ = open_setup(setups, 0, width, len(columns))
-    moments = model_at(start(models), width, len(columns)).moments
+    """z = W (x - mean), NaN where x has no value. `matrix`, width by width, is left with the last row's W."""
+    size = len(columns)
+    rules, _, work, _ = open_setup(setups, 0, width, size)
+    moments = model_at(start(models), width, size).moments
     prepare_input(rows, columns, work)
     for i in range(len(rows)):
         read_row(rows, i, work, work.row)
-        measure(moments, rules, work)
-        for j in range(moments.size):
-            whitened[i, j] = 0.0 if work.present[j] > 0 else math.nan
-            if moments.warm and work.counted[j]:
-                eliminate(moments, work, j)
-                whitened[i, j] = work.residual[work.eliminated - 1]
+        centre(moments, work)
+        has_other_gaps = i == 0
+        for j in range(size if i else 0):
+            has_other_gaps |= (work.present[j] > 0) == math.isnan(whitened[i - 1, j])
+        if has_other_gaps:
+            _set_whitening_matrix(moments, rules, work, start(matrix))
+            centre(moments, work)  # measuring has filled the gaps
+        for j in range(size):
+            whitened[i, j] = (
+                dot(ahead(start(matrix), j * width), work.deviation, width)
+                if work.present[j] > 0
+                else math.nan
+            )
 
 
-@in_place
-def whitening_matrix(models: Floats, setups: Floats, width: int, matrix: Floats) -> None:
-    """The map that `whiten` applies to a complete row: the Cholesky factor of the inverse covariance."""
-    rules, _, work, _ = open_setup(setups, 0, width, len(matrix))
-    moments = model_at(start(models), width, len(matrix)).moments
-    for j in range(width):
-        work.row[j] = moments.origin[j] if j < moments.size else math.nan
+@step
+def _set_whitening_matrix(moments: Moments, rules: Rules, work: Work, matrix: Vector) -> None:
+    """The Cholesky factor of the inverse covariance, of the features that the row has."""
+    width = moments.width
+    clear(matrix, width * width)
     measure(moments, rules, work)
     for j in range(moments.size if moments.warm else 0):
         if work.counted[j]:
             eliminate(moments, work, j)
             for k in range(j, moments.size):
-                matrix[j, k] = work.factor[(work.eliminated - 1) * width + k] * work.spread[k]
+                matrix[j * width + k] = work.factor[(work.eliminated - 1) * width + k] * work.spread[k]
 
 
 _MATRIX, _INDICES = types.float64[:, ::1], types.int64[::1]
 _INPUT = _MATRIX, _MATRIX, types.int64, types.Array(types.float64, 2, "A", readonly=True), _INDICES
 compiled_compare = unchecked(_compare, *_INPUT, _INDICES, _MATRIX)
-compiled_whiten = unchecked(_whiten, *_INPUT, _MATRIX)
+compiled_whiten = unchecked(_whiten, *_INPUT, _MATRIX, _MATRIX)

@@ -6,10 +6,8 @@ import numpy as np
 from river import base
 
 from streammahal.arrays import Floats, Ints
-from streammahal.core import summary
 from streammahal.core.bank import with_a_column
-from streammahal.core.geometry import compiled_whiten, whitening_matrix
-from streammahal.core.limits import LARGEST
+from streammahal.core.geometry import compiled_whiten
 from streammahal.core.row import LEARN
 from streammahal.estimators import contexts
 from streammahal.estimators.models import Models
@@ -53,7 +51,9 @@ class Whitener(OneModel, base.Transformer):
         models = self._models
         with models.lock:
             models.take(x, learn=False)
-            whitened = zip(models.lanes, self._whiten(models.row, models.in_order)[0].tolist(), strict=True)
+            whitened = zip(
+                models.lanes, self._whiten(models.row, models.in_order)[0][0].tolist(), strict=True
+            )
         return dict.fromkeys(x, 0.0) | {name: value for name, value in whitened if value == value}
 
     def learn_many(self, X: Any) -> None:
@@ -68,30 +68,25 @@ class Whitener(OneModel, base.Transformer):
         models, result = self._models, np.zeros(values.shape)
         with models.lock:
             columns = models.columns(values, names, learn=False)
-            given = columns >= 0
-            gappy: Any = np.ones(len(values), bool)
-            if given.all():
-                mean = summary.mean(models.bank.arrays())[0]
-                with np.errstate(all="ignore"):
-                    result[:, columns] = (values[:, columns] - mean) @ self._lane_matrix().T
-                gappy = ~(np.abs(values) <= LARGEST).all(axis=1)
-            whitened = self._whiten(values[gappy], columns)
-        result[np.ix_(gappy, columns[given])] = np.nan_to_num(whitened[:, given])
+            whitened, _ = self._whiten(values, columns)
+        given = columns >= 0
+        result[:, columns[given]] = np.nan_to_num(whitened[:, given], copy=False)
         return result if names is None else like(X, dict(zip(names, result.T, strict=True)))
 
     @property
     def matrix(self) -> Floats:
         """W."""
-        return self._models.describe(lambda _: self._lane_matrix()[None])
+        models = self._models
+        with models.lock:
+            size = len(models.lanes)
+            _, matrix = self._whiten(np.zeros((1, size)), models.in_order)
+            return models.describe(lambda _: matrix[None, :size, :size])
 
-    def _whiten(self, rows: Floats, columns: Ints) -> Floats:
-        bank, whitened = self._models.bank, np.empty((len(rows), len(columns)))
-        compiled_whiten()(bank.models, bank.setups, bank.width, with_a_column(rows), columns, whitened)
-        return whitened
-
-    def _lane_matrix(self) -> Floats:
+    def _whiten(self, rows: Floats, columns: Ints) -> tuple[Floats, Floats]:
+        """The whitened rows, and W for the features that the last one has."""
         bank = self._models.bank
-        with self._models.lock:
-            matrix = np.zeros((bank.size, bank.size))
-            whitening_matrix(bank.models, bank.setups, bank.width, matrix)
-        return matrix
+        whitened, matrix = np.empty((len(rows), len(columns))), np.empty((bank.width, bank.width))
+        compiled_whiten()(
+            bank.models, bank.setups, bank.width, with_a_column(rows), columns, matrix, whitened
+        )
+        return whitened, matrix

@@ -58,6 +58,18 @@ def test_whitening_turns_mahalanobis_into_euclidean():
         )
 
 
+@pytest.mark.parametrize("size", [1, 3, 11])
+def test_whitening_a_table_with_gaps_is_whitening_each_row(size):
+    X, names, whitener = oracle.correlated(300, size), list(range(size)), Whitener()
+    whitener.learn_many(X)
+    rows = np.where(np.random.default_rng(0).random((60, size)) < 0.2, np.nan, X[:60])
+    for x, many in zip(rows, whitener.transform_many(rows), strict=True):
+        assert whitener.transform_one(dict(zip(names, x, strict=True))) == dict(enumerate(many))
+        has = ~np.isnan(x)
+        factor = np.linalg.cholesky(np.linalg.inv(np.atleast_2d(np.cov(X.T))[np.ix_(has, has)])).T
+        np.testing.assert_allclose(many[has], factor @ (x - X.mean(axis=0))[has], atol=1e-8)
+
+
 def test_a_cold_whitener_gives_zeros():
     whitener = Whitener()
     whitener.learn_one({"a": 1, "b": 2})
