@@ -104,6 +104,17 @@ def test_a_series_with_a_datetime_index(zone):
     assert (windows["window_start"] == series.index[::10]).all()
 
 
+def test_columns_of_any_type_and_name():
+    days = pd.period_range("2020-01-01", periods=ROWS, freq="D")
+    frame = pd.DataFrame(
+        {"date": days, 0: FRAME["cpu"], "band": pd.cut(FRAME["cpu"], 3), "phase": 1j, "note": None}
+    )
+    result = detect(frame, direction={0: "up"})
+    assert result.model.features == ("0",)
+    assert result.model.settings["direction"] == {"0": "up"}
+    assert (result.verdicts["time"] == days.to_timestamp()).all()
+
+
 def test_pandas_needs_no_pyarrow():
     program = """if True:
         import sys; sys.modules["pyarrow"] = None

@@ -81,13 +81,14 @@ class KeyedDetector(base.AnomalyDetector, saving.Saveable):
     def process(self, X: Any, keys: Any = None, learn: Any = True, **options: Unpack[RowOptions]) -> Verdicts:
         """Score, then learn, each row of an array or a dataframe with the model of its key.
 
+        `keys` has a key for each row, or names the column of X that has them.
         The options are those of `Detector.process`. With `learn=False`, an unknown key is scored by the
         starting detector.
         """
-        if keys is None:
-            X, keys = split_off(X, self._key_name("keys"))
+        if keys is None or isinstance(keys, str):
+            X, keys = split_off(X, keys or self._key_name("keys"))
         values, names, given = read_rows(X, learn, options, by_row=True)
-        if isinstance(keys, str | bytes) or len(keys) != len(values):
+        if isinstance(keys, bytes) or len(keys) != len(values):
             raise InputError(f"keys must have one key for each of the {len(values):,} rows.")
         models, learns = self._models, bool(np.ndim(learn) or learn)
         with models.lock:

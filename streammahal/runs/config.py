@@ -143,7 +143,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, timedelta):
         return f"{value.total_seconds():f}s"
     if isinstance(value, Mapping):
-        return {name: _plain(each) for name, each in value.items()}
+        return {str(name): _plain(each) for name, each in value.items()}
     if isinstance(value, list | tuple | set | range):
         return [_plain(each) for each in value]
     return value.tolist() if hasattr(value, "tolist") else value

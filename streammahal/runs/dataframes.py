@@ -29,9 +29,8 @@ class InputFrame:
             self.table = self._read_pandas(self._frame.to_native(), settings)
         else:
             self.table = self._frame.to_polars()
-        zones = {
-            name: kind.time_zone for name, kind in self.table.schema.items() if isinstance(kind, pl.Datetime)
-        }
+        dates = self.table.select(pl.selectors.date() | pl.selectors.datetime()).schema
+        zones = {name: getattr(kind, "time_zone", None) for name, kind in dates.items()}
         self._zone = zones.get(settings.time or "", next(iter(zones.values()), "UTC"))
 
     def like(self, result: pl.DataFrame, *, by_record: bool = False) -> Any:
@@ -77,19 +76,24 @@ def _from_pandas(column: Any) -> pl.Series:
             return _from_pandas(column.astype("string"))
         utc = _from_pandas(column.dt.tz_convert(None))
         return utc.dt.replace_time_zone("UTC").dt.convert_time_zone(name)
+    if hasattr(column.array, "to_timestamp"):  # periods
+        return _from_pandas(column.dt.to_timestamp())
     if not isinstance(kind, np.dtype):
         codes, values = column.factorize()
-        return pl.Series([*values.tolist(), None], strict=False).gather(codes)
+        return _from_objects([*values.tolist(), None]).gather(codes)
     if kind.kind in "mM":
         return pl.Series(column.dt.as_unit("us").to_numpy())
-    if kind.kind != "O":
+    if kind.kind in "biuf":
         return pl.Series(column.to_numpy(), nan_to_null=True)
-    values = pl.Series(column.where(column.notna(), None).tolist(), strict=False)
-    return (
-        _from_pandas(column.astype("string"))
-        if values.null_count() > column.isna().sum() or values.dtype == pl.Object
-        else values
-    )
+    return _from_objects(column.astype(object).where(column.notna(), None).tolist())
+
+
+def _from_objects(values: list[Any]) -> pl.Series:
+    """As text, if no other type holds them all."""
+    column = pl.Series(values, strict=False)
+    if column.dtype == pl.Object or column.null_count() > sum(value is None for value in values):
+        return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
+    return column
 
 
 def _to_pandas(column: pl.Series, pandas: Any) -> Any:

@@ -153,6 +153,7 @@ def test_the_key_field_serves_every_call_and_every_copy(tmp_path):
         fleet.learn_one(x)
     for table in records, pd.DataFrame(records), pl.DataFrame(records):
         assert fleet.clone().process(table).score.tolist() == scores
+    assert KeyedDetector(fleet.detector, 7, fleet.overrides).process(table, "host").score.tolist() == scores
     fleet.save(tmp_path / "m")
     for copy in KeyedDetector.load(tmp_path / "m"), pickle.loads(pickle.dumps(fleet)), fleet.subset("a"):
         assert copy.score_one(records[0]) == fleet.score_one(records[0])
