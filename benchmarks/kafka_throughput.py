@@ -26,7 +26,7 @@ SCHEMA = reading_schema()
 CASES = (
     ("JSON", 5_000_000, {}, 10),
     ("JSON, one record a batch", 1_000_000, {"batch.num.messages": 1}, None),
-    ("Avro", 1_000_000, {"avro": True}, None),
+    ("Avro", 5_000_000, {"avro": True}, 10),
 )
 
 

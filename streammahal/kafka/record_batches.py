@@ -218,7 +218,7 @@ def _batch_bounds(data: Bytes) -> Ints:
 
 
 @step
-def _varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
+def varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
     """A zigzag number and the position after it, which is past `end` if the number is malformed."""
     bits = np.uint64(0)
     shift = 0
@@ -238,15 +238,15 @@ def _walk(data: Bytes, starts: Ints, ends: Ints, counts: Ints, index: Ints) -> i
     for batch in range(len(starts)):
         at = starts[batch]
         for _ in range(counts[batch]):
-            length, at = _varint(data, at, ends[batch])
+            length, at = varint(data, at, ends[batch])
             if length < 0 or length > ends[batch] - at:
                 return batch
             end = at + length
-            timestamp, at = _varint(data, at + 1, end)  # after a byte of attributes
-            offset, at = _varint(data, at, end)
+            timestamp, at = varint(data, at + 1, end)  # after a byte of attributes
+            offset, at = varint(data, at, end)
             index[TIMESTAMP, row], index[OFFSET, row] = timestamp, offset
             for span in (KEY_START, VALUE_START):
-                length, at = _varint(data, at, end)
+                length, at = varint(data, at, end)
                 if max(length, 0) > end - at:
                     return batch
                 index[span, row] = at if length >= 0 else -1

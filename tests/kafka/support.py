@@ -49,8 +49,8 @@ def until(condition, seconds=90, explain=lambda: ""):
 
 
 @contextmanager
-def registry(replies):
-    """A stand-in for a schema registry. `replies` maps a path to a body, or to (status, body)."""
+def registry(replies, tls=None):
+    """A stand-in for a schema registry. `replies` maps a path to a body, or to (status, body or location)."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -58,6 +58,8 @@ def registry(replies):
             reply = replies.get(self.path, (404, {"error_code": 40403, "message": "Schema not found"}))
             status, body = reply if isinstance(reply, tuple) else (200, reply)
             self.send_response(status)
+            if 300 <= status < 400:
+                self.send_header("Location", body)
             self.end_headers()
             self.wfile.write(json.dumps(body).encode())
 
@@ -65,7 +67,9 @@ def registry(replies):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.url, server.requests = f"http://127.0.0.1:{server.server_port}", []
+        server.url, server.requests = f"http{'s' * bool(tls)}://127.0.0.1:{server.server_port}", []
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield server
         server.shutdown()

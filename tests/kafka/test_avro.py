@@ -2,14 +2,18 @@
 
 import base64
 import json
+import math
+import uuid
 from datetime import UTC, datetime
 from decimal import Decimal
 
 import fastavro
+import numpy as np
 import pytest
-from tests.kafka.test_log import build, read
 
 from streammahal.errors import StreamMahalError
+from streammahal.kafka import registered
+from streammahal.kafka import registry as registry_module
 from streammahal.kafka.cluster import Outage
 from streammahal.kafka.decoding import decode
 from streammahal.kafka.registry import Registry
@@ -18,6 +22,7 @@ from streammahal.records.decoder import JsonDecoder
 from streammahal.records.settings import RecordSettings
 from tests.kafka.broker import free_port
 from tests.kafka.support import as_avro, reading_schema, readings, registry
+from tests.kafka.test_record_batches import build, read
 
 pytestmark = pytest.mark.xdist_group("kafka")
 
@@ -50,11 +55,27 @@ def pump(amps):
     return as_avro(1, fastavro.parse_schema(PUMP, named), record)
 
 
-def decoded(values, url, auth=None):
-    (records,), _ = read(build(0, [(1, 5000, b"key", value, []) for value in values])[0])
-    return decode(
-        records, Partition("t", 0), JsonDecoder(RecordSettings()), url and Registry(url, auth), keyed=True
-    )
+def decoded(messages, client, auth=None):
+    """A message is a value, or (key, value, headers). `client` is a Registry or its address."""
+    rows = [(1, 5000, *(each if isinstance(each, tuple) else (b"key", each, []))) for each in messages]
+    (records,), _ = read(build(0, rows)[0])
+    client = Registry(client, auth) if isinstance(client, str) else client
+    return decode(records, Partition("t", 0), JsonDecoder(RecordSettings()), client, keyed=True)
+
+
+def record(name, **types):
+    return {"type": "record", "name": name, "fields": [{"name": each, "type": types[each]} for each in types]}
+
+
+def served(schema, **more):
+    return {"schema": json.dumps(schema), **more}
+
+
+FLOW = record("plant.Flow", flow="double")
+
+
+def flow(value, schema_id=1):
+    return as_avro(schema_id, FLOW, {"flow": value})
 
 
 def test_nested_logical_and_referenced_types_and_json_on_the_same_topic():
@@ -78,22 +99,143 @@ def test_unreadable_values_are_set_aside_with_their_own_bytes():
         b"\0\0\0\0\4x",
         b"\0\0\0\0\5x",
         b"\0\0\0\0\5y",
+        b"\0\xff\0\0\0",
         b"\0\0",
     ]
     with registry(REPLIES) as server:
         batch = decoded([*bad, pump(2.0)], server.url)
-    assert batch.positions.tolist() == [7] and [each.raw for each in batch.rejects] == bad
+    assert batch.positions.tolist() == [8] and [each.raw for each in batch.rejects] == bad
     words = [
-        "not Avro",
+        "ends too soon",
         "left over",
         "THRIFT",
         "schema 4",
+        "not in the registry",
         "not in the registry",
         "not in the registry",
         "not JSON",
     ]
     assert all(word in each.reason for word, each in zip(words, batch.rejects, strict=True))
     assert sum(path.endswith("/5") for path, _ in server.requests) == 1
+
+
+def test_infinity_is_rejected_and_nan_is_missing():
+    schema = record("R", flow="double", level="float")
+    rows = [(1, 2), (math.inf, 2), (1, -math.inf), (math.nan, 3)]
+    with registry({"/schemas/ids/1": served(schema)}) as server:
+        batch = decoded([as_avro(1, schema, {"flow": a, "level": b}) for a, b in rows], server.url)
+    assert str(batch.values.tolist()) == "[[1.0, 2.0], [nan, 3.0]]"
+    assert [each.reason for each in batch.rejects] == [
+        "flow: 'Infinity' is beyond ±1e+100",
+        "level: '-Infinity' is beyond ±1e+100",
+    ]
+
+
+def test_a_union_of_references_mixes_event_types():
+    valve = record("plant.Valve", flow="float", angle="int")
+    references = [{"name": f"plant.{name}", "subject": name, "version": 1} for name in ("Valve", "Flow")]
+    replies = {
+        "/schemas/ids/1": served(["plant.Flow", "plant.Valve"], references=references),
+        "/subjects/Flow/versions/1?deleted=true": served(FLOW),
+        "/subjects/Valve/versions/1?deleted=true": served(valve),
+    }
+    events = [("plant.Valve", {"flow": 1, "angle": 30}), ("plant.Flow", {"flow": 2})]
+    with registry(replies) as server:
+        batch = decoded([as_avro(1, [FLOW, valve], each) for each in events], server.url)
+    assert str(batch.values.tolist()) == "[[1.0, 30.0], [2.0, nan]]"
+
+
+def test_an_invalid_default_does_no_harm():
+    schema = FLOW | {"fields": [{"name": "flow", "type": "double", "default": "none"}]}
+    with registry({"/schemas/ids/1": served(schema)}) as server:
+        assert decoded([flow(2)], server.url).values.tolist() == [[2]]
+
+
+def test_the_schema_may_be_named_in_a_header_by_guid_or_number():
+    guid, unknown = uuid.UUID(int=7), uuid.UUID(int=8)
+    replies = {f"/schemas/guids/{guid}": served(FLOW), "/schemas/ids/1": served(FLOW)}
+    replies[f"/schemas/guids/{unknown}"] = 404, {"error_code": 404}
+
+    def message(value, named):
+        return b"key", flow(value)[5:], [("trace", None), ("__value_schema_id", named), ("z", b"1")]
+
+    with registry(replies) as server:
+        # The payload of the first starts with a zero, as a value with its id in front does.
+        messages = [message(0, b"\1" + guid.bytes), message(1, b"\0\0\0\0\1"), flow(2)]
+        batch = decoded([*messages, message(3, b"\1" + unknown.bytes)], server.url)
+    assert batch.values.tolist() == [[0], [1], [2]]
+    assert [each.reason for each in batch.rejects] == [f"schema {unknown}: not in the registry"]
+
+
+def test_avro_keys_are_read_and_other_keys_stay_as_they_are():
+    place = record("Place", site="string", pump="long")
+    replies = {
+        "/schemas/ids/1": served(FLOW),
+        "/schemas/ids/2": served("string"),
+        "/schemas/ids/3": served(place),
+    }
+    keys = {
+        as_avro(2, "string", 'pump "é"'): 'pump "é"',
+        as_avro(3, place, {"site": "north", "pump": 7}): "north/7",
+        b'"plain"': '"plain"',
+        **{
+            each: each.decode() for each in ((n << 32).to_bytes(8) for n in range(1, 50)) if b"\n" not in each
+        },
+    }
+    in_header = as_avro(2, "string", "tank")[5:], flow(1), [("__key_schema_id", b"\0\0\0\0\2")]
+    with registry(replies) as server:
+        batch = decoded([*((key, flow(1), []) for key in keys), in_header, (None, flow(1), [])], server.url)
+    assert batch.keys.to_list() == [*keys.values(), "tank"]
+    assert [each.reason for each in batch.rejects] == ["the message has no key"]
+    assert len(server.requests) < 10
+
+
+def test_a_missing_schema_or_reference_is_asked_for_again(monkeypatch):
+    monkeypatch.setattr(registry_module, "ASK_AGAIN_SECONDS", 0)
+    replies, counts = {}, []
+    with registry(replies) as server:
+        client = Registry(server.url, None)
+        for path in [None, "/schemas/ids/1", "/subjects/a%2Fb/versions/3?deleted=true"]:
+            replies[path] = REPLIES.get(path)
+            counts.append(len(decoded([pump(1.0)], client)))
+    assert counts == [0, 0, 1]
+
+
+def test_a_redirect_is_followed_and_the_password_stays_with_its_host():
+    with registry({"/moved": served(FLOW), "/locked": (401, {})}) as other:
+        replies = {
+            "/schemas/ids/1": (307, "/v2/1"),
+            "/v2/1": (302, f"{other.url}/moved"),
+            "/schemas/ids/2": (302, f"{other.url}/locked"),
+        }
+        with registry(replies) as server:
+            assert len(decoded([flow(1)], server.url, "me:pw")) == 1
+            with pytest.raises(StreamMahalError, match="redirects to 127"):
+                decoded([flow(1, 2)], server.url, "me:pw")
+    assert all(auth for _, auth in server.requests)
+    assert not any(auth for _, auth in other.requests)
+
+
+@pytest.mark.parametrize("piece", [1, 3])
+def test_the_size_of_a_piece_changes_nothing(monkeypatch, piece):
+    messages = [
+        pump(1.5),
+        b"junk",
+        b'{"flow": 4}',
+        pump(2.5)[:-1],
+        None,
+        b'\0\0\0\0\2{"flow": 3}',
+        pump(None),
+    ]
+    keyed = [(b"k%d" % number, each, []) for number, each in enumerate(messages)]
+    with registry(REPLIES) as server:
+        whole = decoded(keyed, server.url)
+        monkeypatch.setattr(registered, "PIECE_RECORDS", piece)
+        cut = decoded(keyed, server.url)
+    assert cut.keys.to_list() == whole.keys.to_list() == ["k0", "k2", "k5", "k6"]
+    assert cut.rejects == whole.rejects
+    assert [cut.raw.record(row) for row in range(4)] == [messages[each] for each in cut.positions]
+    np.testing.assert_array_equal(np.c_[cut.values, cut.times], np.c_[whole.values, whole.times])
 
 
 def test_without_a_registry_the_reason_names_the_flag():

@@ -72,3 +72,9 @@ def test_unreadable_values_are_set_aside(bad, reason):
 def test_a_schema_that_comes_compiled():
     with registry(REPLIES) as server:
         assert decoded([value(2, b"\0", b"\x09" + struct.pack("<d", 7))], server.url).values.tolist() == [[7]]
+
+
+def test_a_header_holds_the_path_to_the_type_too():
+    tank = b"key", b"\x09" + struct.pack("<d", 2.5), [("__value_schema_id", value(1, b"\x04\x02\x02", b""))]
+    with registry(REPLIES) as server:
+        assert decoded([tank], server.url).features == ("level",)
