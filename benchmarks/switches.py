@@ -49,6 +49,7 @@ SWITCHES = {
     "smoothing the score": (score, "SCORE_SMOOTHING", 0.0),
     "usual peaks": (rarity, "PEAK_STEP", 0.0),
     "counting blocks": (rarity, "FREE_BLOCKS", NEVER),
+    "the range seen": (rarity, "NOVELTY_FACTOR", 1.0),
     "echoes": (rarity, "ECHO_ROWS", 1 / NEVER),
 }
 

@@ -29,10 +29,11 @@ class Flags(NamedTuple):
     observed: Floats
     expected: Floats
     share: Floats
+    own_rarity: Floats
 
 
 _INTS, _FLOATS, _TABLE = np.zeros(0, np.int64), np.zeros(0), np.zeros((0, 0))
-_NO_FLAGS = Flags(_INTS, np.zeros(0, np.uint8), *(_FLOATS,) * 4, _INTS, np.zeros(0, np.bool_), *(_TABLE,) * 3)
+_NO_FLAGS = Flags(_INTS, np.zeros(0, np.uint8), *(_FLOATS,) * 4, _INTS, np.zeros(0, np.bool_), *(_TABLE,) * 4)
 
 
 def flags_of(batch: Batch, verdicts: Verdicts, rules: Rules, muted: Bools | None, spacing: Floats) -> Flags:
@@ -49,7 +50,7 @@ def flags_of(batch: Batch, verdicts: Verdicts, rules: Rules, muted: Bools | None
         flagged.threshold_sq,
         *_settings(batch, rows, rules, spacing[rows]),
         np.zeros(len(rows), np.bool_) if muted is None else muted[rows],
-        *map(np.ascontiguousarray, (flagged.observed, flagged.expected, flagged.share)),
+        *map(np.array, (flagged.observed, flagged.expected, flagged.share, flagged.own_rarity)),
     )
 
 

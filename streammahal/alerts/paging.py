@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streammahal.alerts import kinds
+from streammahal.alerts import claims, kinds
 from streammahal.alerts.episodes import (
     EVICTION,
-    JUMP,
     MAX_CAUSES,
     NEW_NORMAL,
     NONE,
@@ -26,21 +25,8 @@ from streammahal.alerts.flags import Flags
 from streammahal.arrays import Floats, Ints
 from streammahal.compiling.jit import in_place, routine, step
 
-HOLD_SHARE = 0.1
-"""A flag of another kind keeps an incident open from this share of `rarer_than`."""
 CRITICAL_RARITY = 50
 """An incident is critical from this multiple of `rarer_than`."""
-MOST_INCIDENTS = 4
-"""Open on one key, besides a silence. A key also has at most this many runs that have not paged."""
-CLOSE_RECORDS = 5
-"""A fault's onset lasts this many records, and a swing back comes within as many of its last flag."""
-REAL_DISTANCE_SQ = 12.0
-"""A feature is off if it adds this much to the squared distance, which noise seldom does."""
-REAL_SHARE = 0.1
-"""An incident comes to cover a feature that is off and has this much of the leading feature's share."""
-
-# How good an episode's claim to a flag is.
-NO_CLAIM, CLOSE_RUN, SAME_RUN, HELD, RELATED, SAME_KIND = range(6)
 
 
 class Rows(NamedTuple):
@@ -87,7 +73,14 @@ def _advance(chains: Chains, rows: Rows, row: int, flags: Flags, flag: int, is_r
     if newest != NONE and chains.episodes[newest].reason == SILENCE:
         _reach(chains.episodes[newest], rows, row)
         _end(chains, newest, RECOVERY)
-    owner = NONE if flag == NONE else _take_flag(chains, rows, row, flags, flag)
+    owner = second = NONE
+    if flag != NONE:
+        second = claims.second_fault(chains, slot, flags, flag)
+    if flag != NONE and second == NONE:
+        leader = kinds.leading_feature(flags, flag)
+        owner = _take_flag(
+            chains, claims.owner(chains, slot, flags, flag, leader), rows, row, flags, flag, leader
+        )
     index = chains.heads[slot]
     while index != NONE:
         episode = chains.episodes[index]
@@ -96,19 +89,16 @@ def _advance(chains: Chains, rows: Rows, row: int, flags: Flags, flag: int, is_r
         episode.was_relearned |= is_relearned
         if index == owner:
             pass
-        elif flag != NONE and episode.is_incident and _is_off(episode, flags, flag):
+        elif flag != NONE and episode.is_incident and claims.is_off(episode, flags, flag):
             _extend(episode, rows, row, flags, flag)
-        elif not (flag != NONE and _hides(chains.episodes[owner], episode)):
+        elif second == NONE and not (flag != NONE and _hides(chains.episodes[owner], episode)):
             episode.calm += 1
             if episode.calm >= episode.resolve_after:
                 _end(chains, index, RECOVERY)
         index = episode.next
-
-
-@step
-def _is_off(episode: Any, flags: Flags, flag: int) -> bool:
-    _, largest = kinds.shares_of(episode.kinds, flags, flag)
-    return bool(largest * flags.distance_sq[flag] >= REAL_DISTANCE_SQ)
+    if second != NONE:
+        claims.keep_unclaimed(chains, slot, flags, flag, second)
+        chains.episodes[_take_flag(chains, NONE, rows, row, flags, flag, second)].age += 1
 
 
 @step
@@ -117,99 +107,27 @@ def _hides(flagged: Any, episode: Any) -> bool:
     return bool(flagged.is_incident and episode.is_incident and episode.reason in (SHIFT, STUCK))
 
 
-@step
-def _take_flag(chains: Chains, rows: Rows, row: int, flags: Flags, flag: int) -> int:
-    """Give a flag to an episode, page if that is due, and return the episode."""
-    slot, leader = rows.slots[row], kinds.leading_feature(flags, flag)
-    index = _owner(chains, slot, flags, flag, leader)
+@routine
+def _take_flag(chains: Chains, index: int, rows: Rows, row: int, flags: Flags, flag: int, leader: int) -> int:
+    """Give a flag to an episode, or to a new one. Page if that is due, and return the episode."""
     if index == NONE:
-        index = _link(chains, slot)
+        index = _link(chains, rows.slots[row])
         _begin(chains.episodes[index], rows, row, flags, flag)
     episode = chains.episodes[index]
     _extend(episode, rows, row, flags, flag)
-    opens = not episode.is_incident and _pages(flags, flag, 1)
+    opens = not episode.is_incident and claims.pages(flags, flag, 1)
     if opens:
         _open(episode, rows.first + row, flags, flag)
-    _cover(chains, index, flags, flag, leader)
+    claims.cover(chains, index, flags, flag, leader)
     if episode.is_incident:
         episode.rarity = max(episode.rarity, flags.rarity[flag])
         if flags.distance_sq[flag] / flags.threshold_sq[flag] > episode.peak:
             _keep_peak(episode, flags, flag)
-        escalates = not episode.is_critical and _pages(flags, flag, CRITICAL_RARITY)
+        escalates = not episode.is_critical and claims.pages(flags, flag, CRITICAL_RARITY)
         episode.is_critical |= escalates
         if opens or escalates:
             _announce(chains, index)
     return index
-
-
-@step
-def _pages(flags: Flags, flag: int, multiple: float) -> bool:
-    return bool(flags.rarity[flag] >= multiple * flags.rarer_than[flag] and not flags.is_muted[flag])
-
-
-@step
-def _owner(chains: Chains, slot: int, flags: Flags, flag: int, leader: int) -> int:
-    """The episode with the best claim, the newest among equals. NONE if the flag begins one."""
-    best, best_claim = NONE, NO_CLAIM
-    incidents, runs, newest_incident, newest_run = 0, 0, NONE, NONE
-    index = chains.heads[slot]
-    while index != NONE:
-        episode = chains.episodes[index]
-        claim = _claim(episode, flags, flag, leader)
-        if claim > best_claim:
-            best, best_claim = index, claim
-        if episode.is_incident:
-            incidents, newest_incident = incidents + 1, max(newest_incident, index)
-        else:
-            runs, newest_run = runs + 1, max(newest_run, index)
-        index = episode.next
-    if incidents == MOST_INCIDENTS and best_claim < HELD and _pages(flags, flag, 1):
-        return newest_incident
-    return newest_run if best == NONE and runs == MOST_INCIDENTS else best
-
-
-@step
-def _claim(episode: Any, flags: Flags, flag: int, leader: int) -> int:
-    kind = kinds.kind_in(flags, flag, leader)
-    is_covered, is_close = kinds.has(episode.kinds, kind), episode.calm < CLOSE_RECORDS
-    if not episode.is_incident:
-        return SAME_RUN if is_covered else CLOSE_RUN if is_close else NO_CLAIM
-    if is_covered:
-        return SAME_KIND
-    swings_back = kinds.has(episode.kinds, kind ^ 1) and (is_close or flags.reason[flag] == JUMP)
-    # Where a fault moves many features alike, noise picks the leader. So a new kind must outweigh the rest.
-    stands_out = flags.share[flag, leader] > kinds.shares_of(episode.kinds, flags, flag)[0]
-    # A gross value moves what is predicted of the other features, and their averages take a while to settle.
-    trails = is_close and flags.reason[flag] == SHIFT
-    if swings_back or trails or not stands_out:
-        return RELATED
-    rarity = flags.rarity[flag] / flags.rarer_than[flag]
-    return HELD if rarity >= HOLD_SHARE and (rarity < 1 or episode.age < CLOSE_RECORDS) else NO_CLAIM
-
-
-@step
-def _cover(chains: Chains, index: int, flags: Flags, flag: int, leader: int) -> None:
-    """Add the kinds that have a real share in a flag. No two incidents have one kind, so each ends alone."""
-    episode = chains.episodes[index]
-    least = max(REAL_SHARE * flags.share[flag, leader], REAL_DISTANCE_SQ / flags.distance_sq[flag])
-    for feature in range(flags.share.shape[1]):
-        if feature == leader or flags.share[flag, feature] >= least:
-            kind = kinds.kind_in(flags, flag, feature)
-            if not _is_taken(chains, episode.slot, kind):
-                kinds.add(episode.kinds, kind)
-            if feature == leader and flags.reason[flag] == STUCK:  # which has no direction
-                kinds.add(episode.kinds, kind ^ 1)
-
-
-@step
-def _is_taken(chains: Chains, slot: int, kind: int) -> bool:
-    index = chains.heads[slot]
-    while index != NONE:
-        episode = chains.episodes[index]
-        if episode.is_incident and kinds.has(episode.kinds, kind):
-            return True
-        index = episode.next
-    return False
 
 
 @step
@@ -247,7 +165,7 @@ def _open(episode: Any, now: int, flags: Flags, flag: int) -> None:
     """Kinds and causes count from here, so that they are those of the flag that paged."""
     episode.is_incident, episode.opening_row, episode.age = True, now, 0
     episode.reason, episode.was_relearned = flags.reason[flag], False
-    episode.opened_critical = _pages(flags, flag, CRITICAL_RARITY)
+    episode.opened_critical = claims.pages(flags, flag, CRITICAL_RARITY)
     for byte in range(kinds.KIND_BYTES):
         episode.kinds[byte] = 0
     _keep_peak(episode, flags, flag)

@@ -9,18 +9,20 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streammahal.arrays import Floats, Ints
+from streammahal.core.bands import BAND_ROWS
 from streammahal.core.blocks import aligned_zeros, padded
 from streammahal.core.kernel import compiled_run, revise_models
 from streammahal.core.limits import MAX_FEATURES
 from streammahal.core.model import Model
 from streammahal.core.profile_table import Arrays, ProfileTable
-from streammahal.core.row import VERDICT
+from streammahal.core.row import CAUSE_ROWS, VERDICT
 from streammahal.core.setup import make_setups
 from streammahal.errors import InputError
 
 log = logging.getLogger(__name__)
 MAX_BYTES = 8 * 2**30
 """For the models, and as much again for their profiles."""
+NO_BANDS = np.empty((0, BAND_ROWS, 0), np.float32)
 
 
 class Bank:
@@ -103,19 +105,25 @@ class Bank:
             self.profiles.restore(arrays, numbers, self.size)
             self.fields["learning.has_profiles"][numbers[numbers >= len(self.profiles.rows)]] = False
 
-    def run(self, rows: Floats, columns: Ints, contexts: NDArray[np.void]) -> tuple[NDArray[np.void], Floats]:
-        """The verdict of each row, and the causes of those that are explained."""
-        run, verdicts = compiled_run(), np.empty(len(rows), VERDICT)
-        arrays, rows = (self.models, self.profiles.rows, self.setups), with_a_column(rows)
-        causes = np.empty((len(rows) // 64 + 4, 4, self.width))
-        done, explained = run(*arrays, rows, columns, contexts, verdicts, causes)
+    def run(
+        self, rows: Floats, columns: Ints, contexts: NDArray[np.void], bands: NDArray[np.float32] = NO_BANDS
+    ) -> tuple[NDArray[np.void], Floats]:
+        """The verdict of each row, and the causes of those that are explained. Fills any `bands`."""
+        run, verdicts, rows = compiled_run(), np.empty(len(rows), VERDICT), with_a_column(rows)
+        arrays, causes = (self.models, self.profiles.rows, self.setups), np.empty((0, CAUSE_ROWS, self.width))
+        done = explained = 0
         while done < len(rows):
-            room = np.empty((min(3 * explained, len(rows) - done), 4, self.width))
-            causes = np.concatenate([causes, room])
+            room = min(max(3 * explained, len(rows) // 64 + 4), len(rows) - done)
+            causes, old = np.empty((explained + room, CAUSE_ROWS, self.width)), causes
+            causes[:explained] = old
             rest = contexts if len(contexts) == 1 else contexts[done:]
-            more_done, more = run(*arrays, rows[done:], columns, rest, verdicts[done:], causes[explained:])
+            outputs = verdicts[done:], causes[explained:], bands[done:]
+            more_done, more = run(*arrays, rows[done:], columns, rest, *outputs)
             done, explained = done + more_done, explained + more
         return verdicts, causes[:explained]
+
+    def new_bands(self, rows: int) -> NDArray[np.float32]:
+        return np.empty((rows, BAND_ROWS, self.width), np.float32)
 
     def rebuild(self, rule_sets: Ints | None = None) -> None:
         """Derive all that follows from the moments, after they or the rules were changed from outside."""

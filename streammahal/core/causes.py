@@ -17,7 +17,8 @@ from streammahal.core.linear import add_multiple, entry, multiply
 from streammahal.core.measure import flat_term, own_precision
 from streammahal.core.model import Model
 from streammahal.core.moments import complete_scatter
-from streammahal.core.row import LEVEL, STUCK, Row
+from streammahal.core.row import EXPECTED, LEVEL, OBSERVED, OWN_RARITY, PAIR, SHARE, STUCK, Row
+from streammahal.core.stages import extremes, rarity
 from streammahal.core.state import EUCLIDEAN, FLAT, MAHALANOBIS, Moments, Rules, Work
 
 GROSS = 6.0
@@ -26,28 +27,39 @@ GROSS = 6.0
 
 @routine
 def explain(model: Model, rules: Rules, row: Row, work: Work, test: int, causes: Vector) -> None:
-    """Write the readings, the expected readings, the shares and the leading pair, a row of `causes` each."""
+    """Write the rows of `causes`. The level is split whenever it is far, since the bands show it too."""
     moments, width, whole = model.moments, row.width, 0.0
-    if test == LEVEL:
+    if splits_level(row, test):
         _split_level(moments, rules, row, work)
+    shares = ahead(causes, SHARE * width)
     for j in range(row.size):
-        observed = expected = share = math.nan
+        observed = expected = share = own_rarity = math.nan
         if moments.role[j] and work.present[j] > 0:
             departure, share = row.departure[test * width + j], row.z_sq[test * width + j]
             if test != STUCK and rules.has_harmless and is_harmless(rules, row, j, departure):
                 share = 0.0
-            common = moments.origin[j] + moments.mean[j] + (work.deviation[j] - departure)
-            observed, expected = row.reading[j], _to_value(row, j, common)
+            mean = moments.origin[j] + moments.mean[j]
+            observed, expected = row.reading[j], _to_value(row, j, mean + (work.deviation[j] - departure))
             if rules.robust and departure:
-                expected = max(min(expected, model.learning.highest[j]), model.learning.lowest[j])
+                usual = row.offset[j] + row.unit[j] * mean
+                expected = row.season[j] + extremes.clip(model.extremes, j, expected - row.season[j], usual)
             expected = row.before[j] + row.span[j] * expected
+            if rules.smooth:
+                novelty = extremes.novelty(model.extremes, row, j)
+                own_rarity = rarity.of_feature(model.rarity, row, work, j, novelty)
             share = min(share, 1e300)
             whole += share
-        causes[j], causes[width + j], causes[2 * width + j] = observed, expected, share
+        causes[OBSERVED * width + j], causes[EXPECTED * width + j] = observed, expected
+        causes[OWN_RARITY * width + j], shares[j] = own_rarity, share
     if whole > 0:
         for j in range(row.size):
-            causes[2 * width + j] /= whole
-    _describe_pair(moments, rules, row, work, ahead(causes, 2 * width), ahead(causes, 3 * width))
+            shares[j] /= whole
+    _describe_pair(moments, rules, row, work, shares, ahead(causes, PAIR * width))
+
+
+@step
+def splits_level(row: Row, test: int) -> bool:
+    return test == LEVEL or row.distance_sq[LEVEL] > row.threshold_sq[LEVEL]
 
 
 @step

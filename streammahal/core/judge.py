@@ -18,6 +18,7 @@ from streammahal.core.row import JUMP, LEVEL, NO_TEST, SHIFT, TESTS, Row
 from streammahal.core.stages import (
     clock,
     cycles,
+    extremes,
     jump,
     modes,
     rarity,
@@ -90,7 +91,7 @@ def set_level_limits(model: Model, rules: Rules, row: Row, work: Work, table: Ve
 def _test(model: Model, rules: Rules, row: Row, work: Work, table: Vector) -> bool:
     """Put the measured row to every test. Returns whether to measure it again, in another mode."""
     moments = model.moments
-    _describe_features(model, rules, row, work)
+    describe_features(model, rules, row, work)
     row.guard_sq[LEVEL] = work.limits[GUARD] * tail.factor(model.tail, LEVEL, work.law_dof, 1.0)
     row.gaussian_sq[LEVEL] = work.limits[GUARD]
     row.worst_ratio = row.ratio[LEVEL] = work.distance_sq / row.guard_sq[LEVEL]
@@ -121,7 +122,7 @@ def _tries(row: Row, test: int) -> int:
 
 
 @step
-def _describe_features(model: Model, rules: Rules, row: Row, work: Work) -> None:
+def describe_features(model: Model, rules: Rules, row: Row, work: Work) -> None:
     moments = model.moments
     is_plain = rules.metric == MAHALANOBIS and not work.eliminated
     for j in range(row.size if moments.warm else 0):
@@ -171,4 +172,5 @@ def _report_worst(model: Model, row: Row, work: Work, verdict: Any) -> None:
     verdict.score = score.of_row(model.score, row, worst)
     if verdict.is_outlier:
         rarity.weigh(model.rarity, row)
-        verdict.rarity = rarity.return_period(model.rarity, row, work, int(verdict.reason), verdict.dof)
+        novelty = extremes.novelty(model.extremes, row, row.leader)
+        verdict.rarity = rarity.of_row(model.rarity, row, work, novelty, int(verdict.reason), verdict.dof)

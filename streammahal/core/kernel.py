@@ -3,18 +3,21 @@
 import math
 from typing import Any
 
+import numpy as np
 from numba import from_dtype, types
+from numpy.typing import NDArray
 
 from streammahal.arrays import Floats, Ints
 from streammahal.compiling.jit import in_place, step, unchecked
-from streammahal.core.causes import explain
+from streammahal.core.bands import BAND_ROWS, leave_out_gross, write_bands
+from streammahal.core.causes import explain, splits_level
 from streammahal.core.judge import judge, set_level_limits
 from streammahal.core.lanes import LANES, ahead, prefetch, start
 from streammahal.core.learning import absorb
 from streammahal.core.model import Model, model_at
 from streammahal.core.moments import complete_scatter
 from streammahal.core.relearning import accept, rebuild_model
-from streammahal.core.row import CONTEXT, LEVEL, SCORE, VERDICT
+from streammahal.core.row import CAUSE_ROWS, CONTEXT, LEVEL, SCORE, VERDICT
 from streammahal.core.setup import open_setup, prepare_input, read_row
 from streammahal.core.stages.profiles import profiles_at
 
@@ -38,6 +41,7 @@ def _run_rows(
     contexts: Any,
     verdicts: Any,
     causes: Floats,
+    bands: NDArray[np.float32],
     width: int,
 ) -> tuple[int, int]:
     size, explained, stride = len(columns), 0, int(len(contexts) > 1)
@@ -60,10 +64,15 @@ def _run_rows(
         is_timed = not math.isnan(context.time) or model.clock.is_dated or rules.period > 0
         row.has_profiles = has_room and rules.smooth and is_timed
         judge(model, own, rules, row, work, table, context, verdict)
+        band = ahead(start(bands), i * BAND_ROWS * width)
+        if len(bands):
+            write_bands(model, rules, row, work, band)
         verdict.is_explained = verdict.is_outlier or context.explain
         if verdict.is_explained:
             test = max(int(verdict.reason), LEVEL)
-            explain(model, rules, row, work, test, ahead(start(causes), explained * 4 * width))
+            explain(model, rules, row, work, test, ahead(start(causes), explained * CAUSE_ROWS * width))
+            if len(bands) and splits_level(row, test):
+                leave_out_gross(model, rules, row, work, band)
             explained += 1
         if context.action != SCORE:
             absorb(model, own, rules, row, work, context.action, verdict)
@@ -103,13 +112,15 @@ def _run(
     contexts: Any,
     verdicts: Any,
     causes: Floats,
+    bands: NDArray[np.float32],
 ) -> tuple[int, int]:
     """Take `rows` through the models; stop early when `causes` is full.
 
     There is a context for each row, or one for all. `columns` gives each feature's column in `rows`, or -1.
-    Returns the rows done and the causes written.
+    `bands` is empty unless they are wanted. Returns the rows done and the causes written.
     """
-    width, arguments = causes.shape[2], (models, profiles, setups, rows, columns, contexts, verdicts, causes)
+    arguments = models, profiles, setups, rows, columns, contexts, verdicts, causes, bands
+    width = causes.shape[2]
     # The same code twice over: with the width known, the loops of the linear algebra disappear.
     return _run_rows(*arguments, width) if width > LANES else _run_rows(*arguments, LANES)
 
@@ -125,6 +136,7 @@ compiled_run = unchecked(
     from_dtype(CONTEXT)[::1],
     from_dtype(VERDICT)[::1],
     types.float64[:, :, ::1],
+    types.float32[:, :, ::1],
 )
 
 

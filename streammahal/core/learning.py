@@ -17,6 +17,7 @@ from streammahal.core.stages import (
     clock,
     comeback,
     cycles,
+    extremes,
     jump,
     modes,
     new_normal,
@@ -99,6 +100,8 @@ def _follow(
     trust = _trust(model, rules, row, work) if learns else 0.0
     if row.turns_chronic or (trust > 0 and row.is_far and model.comeback.evidence):
         model.comeback.evidence, verdict.is_new_normal = 0.0, True
+    if counts:
+        extremes.follow(model.extremes, row, moments, work)
     modes.follow(model.modes, row, moments.rows, trust > 0)
     if rules.calibrate and learns and moments.warm:
         tail.learn(model.tail, row, work.law_dof, row.is_trimming)
@@ -119,6 +122,7 @@ def _follow_signals(model: Model, row: Row, work: Work, is_habit: bool, counts: 
     shift.follow(model.shift, row, moments, work, is_habit)
     if is_habit and steps.learn(model.steps, row):
         moments.rebuild_at = 0.0
+        verdict.is_new_normal |= model.new_normal.lasted > 0  # such steps were flagged until now
     if not moments.warm:
         return
     score.follow(model.score, row, is_habit)
@@ -154,20 +158,7 @@ def _trust(model: Model, rules: Rules, row: Row, work: Work) -> float:
         row.is_trimming = trusted.is_young(moments) and _is_plain_noise(model, row, work)
         if row.is_trimming:
             trust *= trusted.trimmed(moments, work)
-    return trust if trust and _note_range(model, row, work) else 0.0
-
-
-@by_feature
-def _note_range(model: Model, row: Row, work: Work) -> bool:
-    """Returns whether the row has any value to learn."""
-    learning, values = model.learning, 0
-    for j in range(row.width):
-        if work.present[j] > 0:
-            value, is_first = row.value[j], model.moments.weight[j] == 0
-            learning.lowest[j] = value if is_first else min(learning.lowest[j], value)
-            learning.highest[j] = value if is_first else max(learning.highest[j], value)
-            values += 1
-    return values > 0
+    return trust if trust and _has_values(work) else 0.0
 
 
 @by_feature

@@ -6,9 +6,10 @@ from typing import Any
 from numpy.typing import NDArray
 
 from streammahal.core.block_views import viewer
-from streammahal.core.blocks import Block, Vector
+from streammahal.core.blocks import Block
 from streammahal.core.stages.clock import Clock
 from streammahal.core.stages.comeback import Comeback
+from streammahal.core.stages.extremes import Extremes
 from streammahal.core.stages.jump import Jump
 from streammahal.core.stages.modes import MODES, Modes
 from streammahal.core.stages.new_normal import NewNormal
@@ -29,9 +30,6 @@ class Learning(Block):
     run: int
     """Up by one for each flagged row, down by one for each other."""
     has_profiles: bool
-    lowest: Vector
-    highest: Vector
-    """Of the values learned. What is expected of a feature stays between them."""
 
 
 class Model(Block):
@@ -48,6 +46,7 @@ class Model(Block):
     stuck: Stuck
     tail: Tail
     score: Score
+    extremes: Extremes
     rarity: Rarity
     comeback: Comeback
     new_normal: NewNormal

@@ -1,5 +1,6 @@
 """Changes that several stages must make together: a new normal, a feature's restart, a rebuild."""
 
+import math
 from typing import Any
 
 from streammahal.compiling.jit import routine
@@ -8,13 +9,7 @@ from streammahal.core.model import Model
 from streammahal.core.moments import rebuild
 from streammahal.core.revise import forget_feature, restate
 from streammahal.core.row import Row
-from streammahal.core.stages import (
-    jump,
-    modes,
-    new_normal,
-    shift,
-    steps,
-)
+from streammahal.core.stages import extremes, jump, new_normal, shift, steps
 from streammahal.core.state import Rules, Work
 from streammahal.core.tuning import WANDER_ALLOWANCE
 
@@ -35,6 +30,7 @@ def start_afresh(model: Model, rules: Rules, row: Row, work: Work, verdict: Any)
                 forget(model.new_normal, j)
                 forget(model.rarity, j)
                 jump.settle(model.jump, model.moments, j)
+                extremes.restate(model.extremes, j, row.fresh_mean[j], math.sqrt(row.fresh_variance[j]))
                 shift.rescale(model.shift, j, row.fresh_variance[j])
             else:
                 restart_feature(model, work, j)
@@ -58,10 +54,6 @@ def accept(model: Model, rules: Rules, work: Work) -> None:
         else:
             jump.settle(model.jump, moments, j)
             shift.settle(model.shift, j)
-        offset, unit = modes.mapping(model.modes, moments, model.modes.current, j)
-        centre = offset + unit * (moments.origin[j] + moments.mean[j])
-        model.learning.lowest[j] = min(model.learning.lowest[j], centre)
-        model.learning.highest[j] = max(model.learning.highest[j], centre)
     model.learning.run, model.comeback.evidence = 0, 0.0
 
 

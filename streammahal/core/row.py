@@ -43,6 +43,10 @@ VERDICT = np.dtype(
     align=True,
 )
 
+OBSERVED, EXPECTED, SHARE, OWN_RARITY, PAIR = range(5)
+"""What is written for an explained row, each with an entry for each feature."""
+CAUSE_ROWS = 5
+
 DEVIATION, SURPRISE, AVERAGE, RESIDUAL_AVERAGE = range(4)
 """Each feature's signals: from its mean, from its forecast, and the two moving averages."""
 SIGNALS = 4
@@ -109,6 +113,8 @@ class Row(Block):
     z: Annotated[Vector, SIGNALS]
     """Each signal in its own standard deviations; 0 where it is not judged."""
     average: Annotated[Vector, 2]
+    jump_sd: Vector
+    """0 where no jump is judged."""
     departure: Annotated[Vector, TESTS]
     """Under each test, how far each feature is from what was expected."""
     z_sq: Annotated[Vector, TESTS]

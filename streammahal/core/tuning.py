@@ -30,20 +30,20 @@ PEAK_SHARE = 0.08
 """The share of blocks in which a signal passes its usual peak."""
 PEAK_STEP = 0.5
 """The log of the factor by which a usual peak can rise in one block."""
-LEAST_EVIDENCE = 5.0
+LEAST_EVIDENCE = 4.8
 """The evidence that a stream with no habits is taken to show once in a thousand rows."""
 EVIDENCE_A_FEATURE = 0.06
 """Each feature adds this to it."""
-HABIT_MARGIN = 1.1
-"""Evidence must exceed an earlier burst's by this factor to count as more."""
-YOUNG_ROWS = 300.0
+YOUNG_ROWS = 400.0
 """A model of this age needs twice the evidence."""
+NOVELTY_FACTOR = 2.0
+"""A value well beyond the range seen is this many times rarer, and one well inside it as many times less."""
 ECHO_ROWS = 400.0
 """A burst hides smaller ones for about this many rows."""
 
 SCORE_EVIDENCE = 2.0
 """The weight of the evidence in the score, beside the row's own distance."""
-SCORE_RATE = 0.2
+SCORE_RATE = 0.25
 """The weight of the newest row in the recent evidence."""
-SCORE_SMOOTHING = 4.0
+SCORE_SMOOTHING = 3.0
 """The score goes wholly by the recent evidence once its correlation with a row's is 1 / this."""

@@ -177,12 +177,14 @@ class Detector(OneModel, base.AnomalyDetector, saving.Saveable):
             Without `times`, they are X's DatetimeIndex or its date column. Dates are never features.
         explain
             True, or a bool for each row: give the causes of rows that are not flagged too.
+        bands
+            Give the range that was expected of each feature on each row, as `Verdicts.bands`.
         """
         values, names, given = read_rows(X, learn, options)
         models = self._models
         with models.lock:
             columns = models.columns(values, names, learn=bool(np.ndim(learn) or learn))
-            return models.run(values, columns, given)._of(X)
+            return models.run(values, columns, given, bands=options.get("bands", False))._of(X)
 
     def reset(self) -> None:
         """Forget all that was learned."""

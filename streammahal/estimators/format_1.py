@@ -49,8 +49,8 @@ def migrate(stored: Mapping[str, NDArray[Any]], size: int) -> dict[str, NDArray[
     new["jump.count"][:] = new["shift.count"][:] = is_warm * _ASSUMED_ROWS
     new["shift.variance"][:, 0] = variance * np.maximum(old["average_variance"], 0.0)
     new["shift.variance"][:, 1] = np.maximum(old["surprise_variance"], 0.0)
-    new["learning.lowest"][:] = mean - 4 * np.sqrt(variance)
-    new["learning.highest"][:] = mean + 4 * np.sqrt(variance)
+    new["extremes.lowest"][:] = mean - 4 * np.sqrt(variance)
+    new["extremes.highest"][:] = mean + 4 * np.sqrt(variance)
     new["rarity.rows"][:] = old["judged"]
     new["tail.excess"][:] = (tail.CHANCE + np.log(np.maximum(old["inflation"], 1.0)) / TAIL_STEP)[:, None]
     # A few rises by chance must not turn a feature with a long past into a running total.

@@ -100,7 +100,7 @@ class KeyedDetector(base.AnomalyDetector, saving.Saveable):
                 given["action"][numbers == 0] = SCORE
             if models.overrides:
                 given["rule_set"] = _rule_sets(models, found)[codes + 1]
-            verdicts = models.run(values, columns, given)._of(X, slots)
+            verdicts = models.run(values, columns, given, bands=options.get("bands", False))._of(X, slots)
         verdicts.evicted = evicted
         return verdicts
 

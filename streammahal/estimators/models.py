@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 
 from streammahal.arrays import Floats, Ints
 from streammahal.core import summary
-from streammahal.core.bank import Bank, check_room
+from streammahal.core.bank import NO_BANDS, Bank, check_room
 from streammahal.core.blocks import BY_FEATURE, Field
 from streammahal.core.kernel import compiled_run
 from streammahal.core.limits import LARGEST
 from streammahal.core.model import Model
-from streammahal.core.row import CONTEXT, FOLLOW, LEARN, SCORE, VERDICT
+from streammahal.core.row import CAUSE_ROWS, CONTEXT, FOLLOW, LEARN, SCORE, VERDICT
 from streammahal.core.stages.profiles import Profiles, Slot
 from streammahal.errors import InputError, did_you_mean
 from streammahal.estimators import contexts
@@ -128,14 +128,19 @@ class Models:
         self.row[0, :-1] = [numbers.get(name, math.nan) for name in self.lanes]
         return time
 
-    def run(self, values: Floats, columns: Ints, given: contexts.Contexts) -> Verdicts:
+    def run(
+        self, values: Floats, columns: Ints, given: contexts.Contexts, *, bands: bool = False
+    ) -> Verdicts:
         if len(values):
             times = given["time"]
             self._expect_times(is_timed=not (math.isnan(times[0]) and np.isnan(times).all()))
         contexts.set_offsets(given, [settings.get("timezone") for settings in self.rule_sets])
         alphas = [float(settings["alpha"]) for settings in self.rule_sets]
         alpha = np.array(alphas)[given["rule_set"]] if len(set(alphas)) > 1 else alphas[0]
-        return Verdicts(*self.bank.run(values, columns, given), self.lanes, alpha)
+        band_table = self.bank.new_bands(len(values) if bands else 0)
+        verdicts = Verdicts(*self.bank.run(values, columns, given, band_table), self.lanes, alpha)
+        verdicts.bands = band_table[:, :, : len(self.lanes)] if bands else None
+        return verdicts
 
     def run_one(
         self, action: int, time: Any = None, number: int = 0, rule_set: int = 0, explain: bool = False
@@ -157,6 +162,7 @@ class Models:
             context,
             self._verdict,
             self._causes,
+            NO_BANDS,
         )
 
     def _expect_times(self, *, is_timed: bool) -> None:
@@ -281,7 +287,7 @@ class Models:
         self._row_bytes, self._verdict_bytes = self.row.data, self._verdict.view(np.uint8).data
         self._context = np.zeros(1, CONTEXT)
         self._context_bytes = self._context.view(np.uint8).data
-        self.in_order, self._causes = np.arange(size), np.zeros((1, 4, self.bank.width))
+        self.in_order, self._causes = np.arange(size), np.zeros((1, CAUSE_ROWS, self.bank.width))
         self._size, self._pack = size, struct.Struct(f"{size}d").pack_into
         lanes = self.lanes
         self._values = itemgetter(*lanes) if size > 1 else lambda x: [x[name] for name in lanes]

@@ -16,6 +16,7 @@ class RowOptions(TypedDict, total=False):
     times: Any
     utc_offsets: Any
     explain: Any
+    bands: bool
 
 
 def read_rows(
@@ -24,7 +25,7 @@ def read_rows(
     """The values, their names, and what the kernel is told of each row. Nothing changes if this raises."""
     for name in options.keys() - RowOptions.__annotations__:
         raise TypeError(f"process has no option {name!r}.{did_you_mean(name, RowOptions.__annotations__)}")
-    given: dict[str, Any] = dict(options)
+    given: dict[str, Any] = {name: value for name, value in options.items() if name != "bands"}
     values, names, dates = as_rows(X, given.pop("features", None))
     if given.get("times") is None:
         given["times"] = times_of(X, dates)

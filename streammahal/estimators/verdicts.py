@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streammahal.arrays import Bools, Bytes, Floats, Ints
-from streammahal.core.row import VERDICT
+from streammahal.core.row import EXPECTED, OBSERVED, OWN_RARITY, PAIR, SHARE, VERDICT
 from streammahal.core.threshold import p_values
 from streammahal.estimators.tables import Names, frame_like, rows_of
 
@@ -63,6 +63,9 @@ class Verdicts:
     explained
         Those, and the rows that `explain` asked for. `observed`, `expected` and `share` have a row for
         each of them, and a column for each of `features`.
+    bands
+        If asked for, an array of (row, 4, feature), in the readings' units: the reading less what its level
+        was expected to be, how far it may go from that, and the same two for its forecast. NaN if not judged.
     evicted
         For a KeyedDetector, the (row, key) of each model dropped to make room, and of each row left out.
     """
@@ -77,6 +80,7 @@ class Verdicts:
         self._records, self._causes, self._alpha = records, causes, alpha
         self.features = features
         self.evicted: list[tuple[int, Hashable]] = []
+        self.bands: NDArray[np.float32] | None = None
         self._slots: Ints | None = None
         self._source: Any = None
 
@@ -167,29 +171,34 @@ class Verdicts:
 
     @property
     def observed(self) -> Floats:
-        return self._causes[:, 0, : len(self.features)]
+        return self._causes[:, OBSERVED, : len(self.features)]
 
     @property
     def expected(self) -> Floats:
-        return self._causes[:, 1, : len(self.features)]
+        return self._causes[:, EXPECTED, : len(self.features)]
 
     @property
     def share(self) -> Floats:
-        return self._causes[:, 2, : len(self.features)]
+        return self._causes[:, SHARE, : len(self.features)]
+
+    @property
+    def own_rarity(self) -> Floats:
+        """For each explained row, the rarity that each feature's jump would have alone. NaN if not known."""
+        return self._causes[:, OWN_RARITY, : len(self.features)]
 
     @property
     def pair(self) -> Ints:
         """For each explained row, its two leading features as indices into `features`; -1 for none."""
-        return self._causes[:, 3, :2].astype(np.int64)
+        return self._causes[:, PAIR, :2].astype(np.int64)
 
     @property
     def pair_mean(self) -> Floats:
-        return self._causes[:, 3, 2:4]
+        return self._causes[:, PAIR, 2:4]
 
     @property
     def pair_covariance(self) -> Floats:
         """The metric's covariance of the leading pair, before the row was learned."""
-        return self._causes[:, 3, 4:8].reshape(-1, 2, 2)
+        return self._causes[:, PAIR, 4:8].reshape(-1, 2, 2)
 
     def causes(self, row: int) -> list[Cause]:
         """Why a row was flagged, largest share first. Nothing for a row that is not explained."""
@@ -206,7 +215,9 @@ class Verdicts:
         ]
         slots = None if self._slots is None else self._slots[indices]
         source = None if self._source is None else rows_of(self._source, indices)
-        return Verdicts(records, causes, self.features, self._alpha_at(indices))._of(source, slots)
+        taken = Verdicts(records, causes, self.features, self._alpha_at(indices))._of(source, slots)
+        taken.bands = None if self.bands is None else self.bands[indices]
+        return taken
 
     def to_frame(self) -> Any:
         """A row for each verdict, with the first cause of those that are explained.

@@ -14,12 +14,15 @@ REASONS = "", "level", "jump", "shift", "stuck"
 NEW_NORMAL = "new normal"
 
 
-def flag(rarity=1e4, reason="level", **deviations):
-    """A flagged row, whose features are off by these standard deviations."""
+def flag(rarity=1e4, reason="level", rare="", **deviations):
+    """A flagged row, whose features are off by these deviations. Those in `rare` would page alone."""
     values = np.zeros(len(FEATURES))
     for name, deviation in (deviations or {"a": 10}).items():
         values[FEATURES.index(name)] = deviation
-    return [SimpleNamespace(rarity=rarity, reason=REASONS.index(reason), values=values)]
+    own_rarity = [2000.0 * (name in rare) for name in FEATURES]
+    return [
+        SimpleNamespace(rarity=rarity, reason=REASONS.index(reason), values=values, own_rarity=own_rarity)
+    ]
 
 
 def calm(count=30):
@@ -44,6 +47,7 @@ class Scripted:
             observed=values,
             expected=0 * values,
             share=values**2 / distance_sq[:, None],
+            own_rarity=np.reshape([script[row].own_rarity for row in rows], values.shape),
         )
         names = [None] * len(script) if keys is None else keys
         verdicts = SimpleNamespace(

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from streammahal import SettingsError
+from streammahal.alerts.claims import MOST_INCIDENTS
 from streammahal.alerts.incident import seconds_of
-from streammahal.alerts.paging import CRITICAL_RARITY, MOST_INCIDENTS
+from streammahal.alerts.paging import CRITICAL_RARITY
 from streammahal.alerts.settings import IncidentSettings
 from tests.alerts.scripted import FEATURES, NEW_NORMAL, Scripted, calm, flag
 

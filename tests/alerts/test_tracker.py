@@ -207,3 +207,27 @@ def test_an_incident_goes_on_when_another_feature_is_dropped():
     rest = batch(rows("XXX" + CALM)[:, 1::-1], first=3, features=FEATURES[1:])
     (resolved,) = restarted(pipeline).step(rest).incidents
     assert (resolved.id, resolved.count, resolved.causes[0].feature) == (opened.id, 6, "temperature")
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("first", "second"), [(300, 12), (40, -10), (12, 40)])
+def test_a_second_fault_pages_at_once_whatever_the_size_of_the_first(first, second, seed):
+    X = np.random.default_rng(seed).normal(size=(3400, 3))
+    X[3000:3300, 0] += first
+    X[3100:3150, 2] += second
+    incidents = [each for each in Pipeline(Detector()).step(batch(X)).incidents if each.status != "escalated"]
+    told = [(each.status, each.start, each.causes[0].feature) for each in incidents]
+    opened = [("open", 3000, "flow"), ("open", 3100, "temperature")]
+    assert told == [*opened, ("resolved", 3100, "temperature"), ("resolved", 3000, "flow")]
+    assert incidents[1].end == 3100
+    assert incidents[1].causes[0].expected == pytest.approx(0, abs=1)
+    assert 3149 <= incidents[2].end < 3200
+
+
+def test_a_habitual_burst_pages_no_one_during_another_incident():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(9400, 3))
+    X[100::100, 2] += rng.uniform(10, 14, 93)
+    X[9050:9350, 0] += 100
+    opened = [each.end for each in Pipeline(Detector()).step(batch(X)).incidents if each.status == "open"]
+    assert [row for row in opened if row > 9000] == [9050]

@@ -214,8 +214,7 @@ def test_what_happens_all_the_time_is_learned(habit, noise):
     # It is flagged until its rows, less an eighth of the others, add up to `relearn_after`.
     due = 1000 + Detector().relearn_after / (habit.mean() - FALL * (1 - habit.mean()))
     verdicts = Detector().process(X)
-    # A feature that is otherwise flat is taken for a coarse one, which needs no new normal.
-    assert verdicts.is_new_normal[: int(due)].any() or not noise
+    assert verdicts.is_new_normal[: int(due)].any()
     assert verdicts.is_outlier[int(due) :].mean() < 0.01
 
 

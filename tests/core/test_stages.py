@@ -90,6 +90,14 @@ def score(run):
     return np.mean(scores[641::2, None] > scores[100:600]) > 0.85
 
 
+def extremes(run):
+    """Of two like spikes, one that stays inside the range seen is less rare than one that leaves it."""
+    X = normal(1600, 1)
+    X[500], X[1000], X[1550] = 40, -9, 9
+    rarity = run(X).rarity
+    return rarity[1000] > 1.8 * rarity[1550]
+
+
 def rarity(run):
     """A burst that is a habit is flagged, but is not rare."""
     X = normal(1200, 2)

@@ -107,3 +107,32 @@ def test_rows_are_explained_on_request_and_nothing_else_changes(explain):
     assert verdicts.causes(row) == before.explain_one(dict(zip("abcd", stream()[row], strict=True)))
     assert sum(cause.share for cause in verdicts.causes(row)) == pytest.approx(1)
     assert plain.causes(row) == verdicts.causes(0) == []
+
+
+@pytest.mark.parametrize("build", [Detector, Detector.textbook])
+def test_bands_give_the_expected_readings_and_change_no_verdict(build):
+    X = 50 + normal(3000, 10) @ normal(10, 10, seed=1)
+    X[2500, 3], X[2600, 1] = 1e4, np.nan
+    plain, banded = build().process(X, explain=True), build().process(X, bands=True)
+    assert plain.bands is None
+    np.testing.assert_array_equal(banded.score, build().process(X).score)
+    by_level = plain.is_warm & np.isin(plain.reason, ["", "level"])
+    departure, reach = banded.bands[by_level, 0], banded.bands[by_level, 1]
+    agrees = np.isclose(departure, (X - plain.expected)[by_level], 1e-3, 1e-3, equal_nan=True)
+    assert agrees.mean() > 0.995  # expected readings are also kept within the range seen
+    assert np.isnan(banded.bands[~plain.is_warm]).all()
+    assert np.isnan(banded.bands[2600, :, 1]).all()
+    leaves_band = (abs(departure) > reach).any(axis=1)
+    assert leaves_band.any()
+    assert plain.is_outlier[by_level][leaves_band].all()
+
+
+def test_a_gross_value_leaves_the_other_bands_alone_and_a_jump_leaves_its_own():
+    X = np.c_[normal(3000, 2) @ [[1, 0.9], [0, 0.4]], normal(3000, 1, seed=2).cumsum()]
+    X[2000, 0] += 1000
+    X[2500, 2] += 12
+    verdicts = Detector().process(X, bands=True)
+    outside = abs(verdicts.bands[:, ::2]) > verdicts.bands[:, 1::2]
+    assert outside[2000, 0].tolist() == [True, False, False]
+    assert verdicts.reason[2500] == "jump"
+    assert outside[2500, 1].tolist() == [False, False, True]

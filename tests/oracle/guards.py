@@ -38,6 +38,10 @@ class Screen:
         return gaps[-1] > self.reach
 
 
+def youth(moments):
+    return trust.YOUTH * (1 + (moments.sd > 0).sum() / 10) * moments.warm_at
+
+
 class Trust:
     """The factor on a row's deviation when it is learned. 0 leaves it out."""
 
@@ -59,7 +63,7 @@ class Trust:
     @staticmethod
     def trimmed(row, moments):
         """A young model learns only its inner rows, and scales them up for the variance that is lost."""
-        age, level = moments.rows / (trust.YOUTH * moments.warm_at), row.tests["level"]
+        age, level = moments.rows / youth(moments), row.tests["level"]
         inner, outer = (quantile(tail, level.dof, moments.sample) for tail in (0.1, GUARD_ALPHA))
         cut, dof = inner + (0.05 + age) * (outer - inner), max(row.dof, 1)
         lost = 0.12 * 0.01 ** (0.05 + age) * (cut + 2 + math.sqrt(dof - 1) / 2 - dof) / dof

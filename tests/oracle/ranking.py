@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from streammahal.core import tuning
-from streammahal.core.stages import evidence, rarity, score
+from streammahal.core.stages import evidence, extremes, rarity, score
 from tests.oracle.stage import Stage
 
 
@@ -42,6 +42,26 @@ class Score:
         self.recent += tuning.SCORE_RATE * (row.plain_evidence - self.recent)
 
 
+class Extremes(Stage):
+    def __init__(self, size):
+        super().__init__(size)
+        self.lowest, self.highest = self.zeros(2)
+
+    def novelty(self, row):
+        value = row.value - row.season
+        beyond = np.maximum(value - self.highest, self.lowest - value)
+        return np.clip(np.nan_to_num(beyond / (extremes.FULL_NOVELTY * (self.highest - self.lowest))), -1, 1)
+
+    def follow(self, row, moments):
+        value, is_first = row.value - row.season, moments.weight == 0
+        for bound, outer in (self.lowest, np.minimum), (self.highest, np.maximum):
+            moved = np.where(is_first, value, outer(value, bound + (value - bound) / extremes.MEMORY))
+            bound[row.is_present] = moved[row.is_present]
+
+    def restate(self, features, mean, sd):
+        self.lowest[features], self.highest[features] = (mean - 3 * sd)[features], (mean + 3 * sd)[features]
+
+
 def moved_peak(peak, least, highest):
     up, down = np.exp(tuning.PEAK_STEP * (np.array([1, 0]) - tuning.PEAK_SHARE))
     return np.maximum(np.where(highest > peak, np.minimum(peak * up, highest), peak * down), least)
@@ -75,8 +95,13 @@ class Rarity(Stage):
             test.gaussian_sq / test.distance_sq
         ) ** (test.dof / 2 - 1)
         as_echo = rarity.BLOCK_ROWS if row.evidence < self.echo[row.leader] else np.inf
-        by_habit = self._by_habit(row.evidence / tuning.HABIT_MARGIN)
-        bounds = [by_habit, 1000 * (row.evidence / least) ** 3, by_chance, 100 * rows, as_echo]
+        by_evidence = np.nanmin([self._by_habit(row.evidence), 1000 * (row.evidence / least) ** 3])
+        bounds = [
+            by_evidence * tuning.NOVELTY_FACTOR ** row.novelty[row.leader],
+            by_chance,
+            100 * rows,
+            as_echo,
+        ]
         return max(np.nanmin(bounds), 1)
 
     def _by_habit(self, amount):

@@ -32,14 +32,16 @@ class Jump(Stage):
 
     def follow(self, row, moments, learns):
         doubt, variance, gain = self._doubt(row.gap), self.variance, np.maximum(self.gain, jump.LEAST_GAIN)
-        starts = row.is_present & (row.has_switched | (self.count == 0))
+        is_near, usual = row.surprise_z**2 <= row.tests["jump"].guard_sq, jump.USUAL * moments.sd
+        is_back = ~is_near & (abs(row.deviation) <= usual) & (abs(self.forecast - moments.mean) > 2 * usual)
+        starts = row.is_present & (row.has_switched | (self.count == 0) | is_back)
         teaches = row.is_present & ~starts & learns & ((doubt <= variance) | (self.count <= FEWEST))
         self.count = np.clip(self.count + teaches, starts, tuning.VARIANCE_ROWS)
         self.variance = np.where(
             teaches, updated(variance, row.surprise, self.count - 1, row.floor**2), variance
         )
 
-        is_followed = row.is_present & ~starts & (row.surprise_z**2 <= row.tests["jump"].guard_sq)
+        is_followed = row.is_present & ~starts & is_near
         adapts = is_followed & learns & (variance > 0) & (doubt <= variance)
         sign = np.clip(row.surprise / np.sqrt(self.variance), -1.5, 1.5)
         rate = np.maximum(2 / (self.count + FEWEST), jump.ADAPTATION_RATE)

@@ -16,20 +16,19 @@ from streammahal import Detector
 from streammahal.core import learning, tuning
 from streammahal.core.stages.comeback import WATCH_FROM
 from streammahal.core.stages.tail import TRIMMING_WEIGHT
-from streammahal.core.stages.trust import YOUTH
 from streammahal.core.stages.warmup import MOST_LEFT_OUT
 from streammahal.core.threshold import GUARD_ALPHA, MINOR_TESTS
 from tests.oracle.cycles import Cycles
-from tests.oracle.guards import Screen, Trust
+from tests.oracle.guards import Screen, Trust, youth
 from tests.oracle.level import Moments, Tail, quantile
 from tests.oracle.normals import Comeback, Modes, NewNormal
-from tests.oracle.ranking import Rarity, Score
+from tests.oracle.ranking import Extremes, Rarity, Score
 from tests.oracle.readings import Clock, StandIns, Steps, Totals
 from tests.oracle.signals import Jump, Shift, Stuck
 
 STAGES = (
     *("clock", "stand_ins", "totals", "cycles", "modes", "steps", "jump", "shift", "stuck", "tail"),
-    *("score", "rarity", "comeback", "new_normal", "trust", "warmup"),
+    *("score", "extremes", "rarity", "comeback", "new_normal", "trust", "warmup"),
 )
 COLUMNS = ("reason", "distance_sq", "threshold_sq", "score", "rarity", "is_new_normal", "is_warm", "cause")
 
@@ -68,7 +67,7 @@ class Twin:
         self.moments, self.jump, self.shift, self.stuck = Moments(size), Jump(size), Shift(size), Stuck(size)
         self.tails = {"level": Tail(), "jump": Tail(), "shift": Tail(tuning.SHIFT_TAIL_WEIGHT)}
         self.score, self.rarity, self.comeback = Score(), Rarity(size), Comeback()
-        self.new_normal, self.trust = NewNormal(size), Trust()
+        self.new_normal, self.trust, self.extremes = NewNormal(size), Trust(), Extremes(size)
         self.screens, self.run, self.has_been_warm = [Screen() for _ in range(size)], 0, False
 
     def process(self, X, times=None, utc_offsets=None):
@@ -135,6 +134,7 @@ class Twin:
             row.departure, row.z_sq = (
                 self.moments.split(row) if worst == "level" else (test.departure, test.z_sq)
             )
+            row.novelty = self.extremes.novelty(row) * self.uses.extremes
             row.rarity, row.cause = self.rarity.of_row(row), row.z_sq.argmax()
 
     def _absorb(self, row):
@@ -153,6 +153,7 @@ class Twin:
         trust = self._trust(row)
         if trust and self.trust.is_far:
             row.is_new_normal |= self.comeback.gives_up()
+        self.extremes.follow(row, moments)
         self.modes.follow(row, moments.rows, trust > 0)
         is_due = row.is_warm and self._follow_flags(row)
         self._follow_signals(row, is_habit=self.run <= tuning.HABIT_ROWS)
@@ -178,7 +179,7 @@ class Twin:
         if self.trust.is_chronic and not was_chronic:
             self.comeback.evidence, row.is_new_normal = 0, True
         row.is_trimming = (
-            moments.rows < YOUTH * moments.warm_at
+            moments.rows < youth(moments)
             and row.is_warm
             and moments.is_warm[row.is_present].all()
             and level.guard_sq == level.gaussian_sq
@@ -235,6 +236,7 @@ class Twin:
             self.stuck.follow(row)
         if uses.steps and is_habit and self.steps.learn(row.move):
             moments.rebuild_at = 0
+            row.is_new_normal |= self.new_normal.lasted > 0
         if not row.is_warm:
             return
         self.score.follow(row, is_habit)
@@ -278,6 +280,7 @@ class Twin:
         for stage in self.modes, self.new_normal, self.rarity:
             stage.forget(is_known)
         self.jump.settle(is_known, moments.mean, moments.sd)
+        self.extremes.restate(is_known, row.fresh_mean, row.fresh_variance**0.5)
         self.shift.rescale(is_known, row.fresh_variance)
         self._forget(row.restarts & ~is_known)
         for j in np.flatnonzero(row.restarts & ~is_known):

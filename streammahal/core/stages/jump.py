@@ -6,6 +6,7 @@
 This is Holt's smoothing with Kalman's treatment of gaps. The gain rises while successive surprises agree
 in sign, so it goes to 0 for noise and to 1 for a random walk. A value beyond the limit is not followed: the
 forecast runs on, and each row missed adds gain^2 * variance and a tenth to the doubt, so the flags end.
+A forecast that has thus followed a fault far from the mean starts again when a value is back near it.
 """
 
 import math
@@ -19,6 +20,8 @@ from streammahal.core.tuning import VARIANCE_ROWS
 
 DOUBT_GROWTH = 0.1
 LEAST_GAIN = 0.02
+USUAL = 2.5
+"""Standard deviations from the mean. Far is twice as many."""
 ADAPTATION_RATE = 0.003
 """Of the gain and the slope."""
 YOUTH = 25.0
@@ -45,10 +48,11 @@ def _doubt(jump: Jump, row: Row, j: int) -> float:
 @by_feature
 def measure(jump: Jump, row: Row, moments: Moments, work: Work) -> None:
     for j in range(row.width):
-        surprise, z = work.row[j] - jump.last[j] - jump.lead[j], 0.0
+        surprise, sd = work.row[j] - jump.last[j] - jump.lead[j], 0.0
         variance = max(jump.variance[j], row.floor[j] ** 2)
         if row.is_judged[j] and jump.count[j] > FEWEST and variance > 0 and not row.has_switched:
-            z = surprise / math.sqrt(variance * (1.0 + YOUTH / jump.count[j]) + _doubt(jump, row, j))
+            sd = math.sqrt(variance * (1.0 + YOUTH / jump.count[j]) + _doubt(jump, row, j))
+        row.jump_sd[j], z = sd, surprise / sd if sd else 0.0
         row.z[SURPRISE * row.width + j], row.z_sq[JUMP * row.width + j] = z, z * z
         row.departure[JUMP * row.width + j] = surprise
 
@@ -58,9 +62,12 @@ def follow(jump: Jump, row: Row, moments: Moments, work: Work, learns: bool) -> 
     for j in range(row.width):
         surprise, doubt = row.departure[JUMP * row.width + j], _doubt(jump, row, j)
         variance, gain = jump.variance[j], max(jump.gain[j], LEAST_GAIN)
-        starts = (work.present[j] > 0) & (row.has_switched | (jump.count[j] == 0))
+        is_near = row.z_sq[JUMP * row.width + j] <= row.guard_sq[JUMP]
+        usual, deviation = USUAL * moments.sd[j], work.deviation[j]
+        is_back = (not is_near) & (abs(deviation) <= usual) & (abs(deviation - surprise) > 2.0 * usual)
+        starts = (work.present[j] > 0) & (row.has_switched | (jump.count[j] == 0) | is_back)
         goes_on = (work.present[j] > 0) & (not starts)
-        is_followed = goes_on & (row.z_sq[JUMP * row.width + j] <= row.guard_sq[JUMP])
+        is_followed = goes_on & is_near
         if goes_on & learns & ((doubt <= variance) | (jump.count[j] <= FEWEST)):
             jump.count[j] = min(jump.count[j] + 1.0, VARIANCE_ROWS)
             jump.variance[j] = updated(variance, surprise, jump.count[j] - 1.0, row.floor[j] ** 2)

@@ -9,6 +9,7 @@ The key also counts the blocks in which it showed each amount of evidence. The r
     0.001 / the row's Gaussian p-value            so that plain noise is never rare
     100 * rows                                    a young model is modest
 
+The first two are multiplied by NOVELTY_FACTOR^novelty, for the leading feature (see `extremes`).
 A row with less evidence than the key has just shown is an echo, and is not rare.
 """
 
@@ -23,8 +24,8 @@ from streammahal.core.state import Work
 from streammahal.core.tuning import (
     ECHO_ROWS,
     EVIDENCE_A_FEATURE,
-    HABIT_MARGIN,
     LEAST_EVIDENCE,
+    NOVELTY_FACTOR,
     PEAK_SHARE,
     PEAK_STEP,
     YOUNG_ROWS,
@@ -84,19 +85,31 @@ def weigh(rarity: Rarity, row: Row) -> None:
 
 
 @routine
-def return_period(rarity: Rarity, row: Row, work: Work, test: int, dof: float) -> float:
+def of_row(rarity: Rarity, row: Row, work: Work, novelty: float, test: int, dof: float) -> float:
+    period = _return_period(rarity, row, work, row.leader, row.evidence, novelty)
+    return max(min(period, _by_chance(row, test, dof)), 1.0)
+
+
+@step
+def of_feature(rarity: Rarity, row: Row, work: Work, j: int, novelty: float) -> float:
+    """The rarity of a row on which this feature alone had jumped as it did, whatever the others do."""
+    product = _beyond_peak(rarity, row, DEVIATION, j) * _beyond_peak(rarity, row, SURPRISE, j)
+    return _return_period(rarity, row, work, j, math.log(product), novelty) if product > 1 else 0.0
+
+
+@routine
+def _return_period(rarity: Rarity, row: Row, work: Work, j: int, evidence: float, novelty: float) -> float:
     rows = max(rarity.rows, 1.0)
     modesty = 1.0 + (YOUNG_ROWS / rows) ** 2
-    if _has_halved_or_more(row, work, row.leader):
+    if _has_halved_or_more(row, work, j):
         modesty = min(modesty, MOST_MODEST)
     least = (LEAST_EVIDENCE + EVIDENCE_A_FEATURE * row.features) * modesty
-    period = min(1000.0 * (row.evidence / least) ** 3, 100.0 * rows, _by_chance(row, test, dof))
-    seen = _blocks_above(rarity, row.evidence / HABIT_MARGIN) - FREE_BLOCKS
+    period = 1000.0 * (evidence / least) ** 3
+    seen = _blocks_above(rarity, evidence) - FREE_BLOCKS
     if seen > 0:
         period = min(period, BLOCK_ROWS * rarity.blocks / seen)
-    if row.evidence < rarity.echo[row.leader]:
-        period = min(period, BLOCK_ROWS)
-    return period if period > 1 else 1.0
+    period = min(period * NOVELTY_FACTOR**novelty, 100.0 * rows)
+    return min(period, BLOCK_ROWS) if evidence < rarity.echo[j] else period
 
 
 @step

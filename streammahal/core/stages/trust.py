@@ -23,7 +23,7 @@ TOO_SCATTERED = 0.11
 """The share of rows that are far, after one that was not."""
 MEMORY, FIRST_MEMORY = 500.0, 50.0
 YOUTH = 10.0
-"""Warm-ups."""
+"""Warm-ups. Each feature adds a tenth, since an outlier stands out less among many."""
 
 
 class Trust(Block):
@@ -52,8 +52,13 @@ def of_row(trust: Trust, row: Row, moments: Moments, work: Work) -> float:
 
 
 @step
+def _youth(moments: Moments) -> float:
+    return YOUTH * (1.0 + 0.1 * moments.rank) * moments.warm_at
+
+
+@step
 def is_young(moments: Moments) -> bool:
-    return moments.warm and moments.rows < YOUTH * moments.warm_at
+    return moments.warm and moments.rows < _youth(moments)
 
 
 @routine
@@ -62,7 +67,7 @@ def trimmed(moments: Moments, work: Work) -> float:
 
     The factor makes up for the Gaussian variance that goes with the outer rows.
     """
-    reach = 0.05 + moments.rows / (YOUTH * moments.warm_at)
+    reach = 0.05 + moments.rows / _youth(moments)
     cut = work.limits[Q90] + reach * (work.limits[GUARD] - work.limits[Q90])
     if work.distance_sq > cut:
         return 0.0
