@@ -123,7 +123,8 @@ class Delivery:
     def _is_undeliverable(self, incident: Incident, error: DeliveryError) -> bool:
         """A wrong key in the address may be answered with 400 too, but then no other message gets through."""
         others_pass = self.delivered_at > self._first_failed_at.get(incident.id, math.inf)
-        return error.status == 413 or (error.is_refusal and others_pass)
+        # An escalation follows an opening that passed, and must not keep its page from closing.
+        return error.status == 413 or (error.is_refusal and (others_pass or incident.status == "escalated"))
 
     def _postpone(self, incidents: list[Incident], error: DeliveryError) -> bool:
         """Says whether to go on at once."""

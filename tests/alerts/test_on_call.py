@@ -177,6 +177,15 @@ def test_an_escalation_raises_the_same_page(pager):
     assert "Now critical: flow 20.0" in text
 
 
+def test_a_refused_escalation_does_not_keep_its_page_open(pager):
+    answer = pager.inbox.reply
+    pager.inbox.reply = lambda body: (400, {}) if "Now critical" in str(body) else answer(body)
+    with pager.notifier() as sender:
+        post(sender.outbox([], {}), frozen().step(batch(rows("WX" + CALM))).incidents)
+        assert sender.drain() == 0
+    assert (len(pager.opened), pager.open, sender.failures) == (1, {}, 1)
+
+
 def test_a_group_turns_critical_with_its_first_critical_incident(pager):
     pipeline, keys = frozen(max_keys=20), [f"pump-{n}" for n in range(20)]
     warnings = pipeline.step(batch(rows("W" * 20), keys)).incidents

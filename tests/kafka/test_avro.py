@@ -3,9 +3,12 @@
 import base64
 import json
 import math
+import subprocess
+import sys
 import uuid
 from datetime import UTC, datetime
 from decimal import Decimal
+from pathlib import Path
 
 import fastavro
 import numpy as np
@@ -277,3 +280,21 @@ def test_avro_gives_the_verdicts_of_json_once_the_registry_is_back(new_topic):
     assert [line["distance"] for line in lines] == [
         line["distance"] for line in plain.consume("--emit", "all").lines
     ]
+
+
+def test_precompiling_covers_the_kernels_of_a_run():
+    script = """
+from numba.core.dispatcher import Dispatcher
+from streammahal.kafka import precompile, record_batches, schema_ids
+from streammahal.kafka.avro import reader
+from tests.kafka.test_avro import REPLIES, decoded, pump, registry
+def compiled():
+    values = [each for module in (record_batches, schema_ids, reader) for each in vars(module).values()]
+    return sum(len(each.signatures) for each in values if isinstance(each, Dispatcher))
+precompile.precompile()
+before = compiled()
+with registry(REPLIES) as server:
+    decoded([pump(1.0), pump(2.0), b"{}"], server.url)
+assert compiled() == before > 0
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])
