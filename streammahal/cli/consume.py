@@ -49,6 +49,7 @@ def command(**flags: Any) -> None:
         "shaping.windows",
         "estimators.keyed",
         "kafka.job",
+        "kafka.topics",
     ):
         logging.getLogger(f"streammahal.{name}").addFilter(_Once())
     job = Job(
@@ -68,13 +69,13 @@ def command(**flags: Any) -> None:
         if not settings.exit_at_end:
             preload(keyed=job.is_keyed)
         probes = Probes(
-            lag=lambda: source.lag,
-            problem=lambda: source.trouble,
+            lag=source.health.lag,
+            problem=source.health.problem,
             tombstones=lambda: source.tombstones,
             failed_deliveries=lambda: notifier.failures,
             pending_deliveries=lambda: notifier.pending,
         )
-        with stop_on_signals() as source.stop, closing(source):
+        with stop_on_signals() as source.stop, closing(source), source.health.watching(cluster):
             running.run_stream(
                 source,
                 pipelines,

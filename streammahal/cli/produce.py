@@ -30,6 +30,7 @@ def command(file: str | None, **flags: Any) -> None:
     from streammahal.experiments import fleet
     from streammahal.kafka.cluster import Cluster
     from streammahal.kafka.producing import produce
+    from streammahal.kafka.topics import ensure
     from streammahal.records.files import read_messages
     from streammahal.stream.loop import stop_on_signals
 
@@ -39,7 +40,7 @@ def command(file: str | None, **flags: Any) -> None:
         raise InputError(f"{file} has no records.")
     key = settings.key or (() if file else (fleet.KEY,))
     with closing(Cluster(access)) as cluster, cluster.explaining():
-        topic = cluster.ensure({name: {}}, settings.partitions)[name]
+        topic = ensure(cluster, {name: {}}, settings.partitions)[name]
         with stop_on_signals() as stop:
             sent = produce(cluster, topic, chain([first], chunks), key, settings.rate, stop)
     log.info("Sent %s records to %s.", f"{sent:,}", name)

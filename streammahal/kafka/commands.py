@@ -10,18 +10,18 @@ from collections.abc import Callable
 import msgspec
 from kafka import errors
 
-from streammahal.kafka.cluster import REQUEST_SECONDS, Cluster
+from streammahal.kafka.cluster import REQUEST_SECONDS, Cluster, is_same_topic
 from streammahal.kafka.entries import Cursor
 from streammahal.kafka.internals import force_close
 from streammahal.kafka.record_batches import OFFSET
+from streammahal.kafka.settings import Names
 from streammahal.kafka.stored import read_records
+from streammahal.kafka.topics import commands_topic
 from streammahal.kafka.writer import Message, open_producer, send_and_wait
 from streammahal.stream.commands import Command, ModelCommand
 
 log = logging.getLogger(__name__)
 
-# Kept for ever, since a partition that is added or reset learns the mutes from here.
-_CONFIG = {"retention.ms": "-1", "cleanup.policy": "delete"}
 _SECONDS_AFTER_DENIAL = 60
 
 
@@ -38,7 +38,7 @@ class CommandLog:
         topic = self._cluster.topic(self._name)
         if topic is None:
             return
-        if topic.id != self.end.topic_id:
+        if not is_same_topic(topic.id, self.end.topic_id):
             self._commands, self.end = {}, Cursor(topic.id, 0)
         if self._cluster.end_offsets(topic)[0] <= self.end.offset:
             return
@@ -63,7 +63,7 @@ class CommandLog:
 
     def pending(self, cursor: Cursor, partition: int, *, has_learned: bool) -> tuple[list[Command], Cursor]:
         """What a partition has still to apply, and its cursor then. Models that are new take only mutes."""
-        first = cursor.offset if cursor.topic_id == self.end.topic_id else 0
+        first = cursor.offset if is_same_topic(cursor.topic_id, self.end.topic_id) else 0
         if first >= self.end.offset:
             return [], cursor
         return [
@@ -77,9 +77,9 @@ class CommandLog:
         ], self.end
 
 
-def append(cluster: Cluster, name: str, command: Command) -> int:
+def append(cluster: Cluster, names: Names, command: Command) -> int:
     """Gives the command's offset."""
-    cluster.ensure({name: _CONFIG}, 1)
+    name = commands_topic(cluster, names, cluster.existing_topic(names.topic)).name
     producer = open_producer(cluster, 1 << 14, REQUEST_SECONDS, enable_idempotence=True)
     try:
         return send_and_wait(

@@ -76,7 +76,7 @@ def pipelines(cluster: Cluster, names: Names) -> Streams:
 def send(cluster: Cluster, names: Names, request: Request) -> tuple[Command, bool]:
     """Have a command applied to every partition. The bool is False if it still waits for a worker."""
     command = request(pipelines(cluster, names))
-    offset = append(cluster, names.commands, command)
+    offset = append(cluster, names, command)
     topic, deadline = cluster.existing_topic(names.topic), time.monotonic() + _PATIENCE_SECONDS
     while _has_workers(cluster, names) and time.monotonic() < deadline:
         group_offsets = map(GroupOffset.read, cluster.group_offsets(names.group, topic).values())
@@ -135,7 +135,7 @@ def _restore_all(cluster: Cluster, names: Names) -> dict[int, Restored]:
 
 
 def _has_workers(cluster: Cluster, names: Names) -> bool:
-    return bool(cluster.admin.describe_groups([names.group])[names.group]["members"])
+    return bool(cluster.ask(lambda admin: admin.describe_groups([names.group]))[names.group]["members"])
 
 
 def _without_idle_copies(fleets: list[KeyedDetector]) -> list[KeyedDetector]:

@@ -1,22 +1,13 @@
-"""All use of kafka-python's private names: a consumer of whole batches, and some repairs."""
+"""A consumer of whole batches, and some repairs to kafka-python's clients. They use its private names."""
 
-import logging
-import ssl
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
-from kafka.net.compat import KafkaNetClient
-from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
-from kafka.protocol.frame import KafkaBytes
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
 
+from streammahal.kafka.network import open_client
 from streammahal.kafka.record_batches import MOST_BYTES, BatchReader, Records
-
-LOGIN_ERRORS = errors.SaslAuthenticationFailedError | errors.UnsupportedSaslMechanismError
-
-
-_LARGE = 256 << 10
 
 
 class Fetched(NamedTuple):
@@ -27,7 +18,8 @@ class Fetched(NamedTuple):
 
 def open_consumer(**config: Any) -> KafkaConsumer:
     """A consumer whose `poll` gives one Fetched. The library still keeps membership and positions."""
-    consumer = KafkaConsumer(
+    consumer = open_client(
+        KafkaConsumer,
         isolation_level="read_committed",
         enable_auto_commit=False,
         allow_auto_create_topics=False,
@@ -54,33 +46,14 @@ def widen_fetches(consumer: KafkaConsumer) -> None:
     config["fetch_max_bytes"] = min(2 * config["fetch_max_bytes"], MOST_BYTES)
 
 
-def open_admin(**config: Any) -> KafkaAdminClient:
-    """When the library cannot connect, it only logs why, retries a wrong password, and leaks a thread."""
-    network = KafkaNetClient(**config, receive_message_max_bytes=100 << 20)
-    causes: list[Exception] = []
-
-    def note(record: logging.LogRecord) -> bool:
-        for each in record.args or ():
-            if isinstance(each, errors.KafkaConnectionError | errors.KafkaProtocolError | LOGIN_ERRORS):
-                causes.append(each)
-            if isinstance(each, LOGIN_ERRORS):
-                network._manager.close()
-        return True
-
-    library_log = logging.getLogger("kafka.net.manager")
-    library_log.addFilter(note)
-    try:
-        return KafkaAdminClient(**config, kafka_client=lambda **_: network)
-    except errors.KafkaError as error:
-        network.close()
-        raise causes[-1] if causes else errors.KafkaConnectionError("no answer") from error
-    finally:
-        library_log.removeFilter(note)
-
-
 def finish_joining(consumer: KafkaConsumer) -> None:
     """A join set off by new metadata is forgotten if it outlasts a poll: the consumer idles for ever."""
     consumer._coordinator.request_rejoin()
+
+
+def resume_membership(consumer: KafkaConsumer, member_id: str) -> None:
+    """Join as the member that we were. If it could not leave, the group would wait for it to time out."""
+    consumer._coordinator.reset_generation(member_id)
 
 
 def force_close(producer: KafkaProducer) -> None:
@@ -125,26 +98,3 @@ class _WholeBatches:
     def drain(self) -> None:
         self._reader = None
         self._on_drain(self)
-
-
-def _receive(transport: KafkaTCPTransport) -> tuple[bytes, Exception | None]:
-    """The library reads 4 KB at a time, and drops a last answer (a refused login) if the broker hangs up."""
-    try:
-        data = transport._sock.recv(_LARGE)
-    except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
-        return b"", None
-    except OSError as error:
-        return b"", errors.KafkaConnectionError(error)
-    return data, None if data else errors.KafkaConnectionError("socket disconnected")
-
-
-def _read(frame: KafkaBytes, count: int | None = None) -> bytes | memoryview:
-    """The library copies each field of a response twice. Only fetched records are large enough to matter."""
-    start = frame._idx
-    frame._idx = len(frame) if count is None else min(start + count, len(frame))
-    field = memoryview(frame)[start : frame._idx]
-    return field.toreadonly() if len(field) > _LARGE else field.tobytes()
-
-
-KafkaTCPTransport._sock_recv = KafkaSSLTransport._sock_recv = _receive
-KafkaBytes.read = _read

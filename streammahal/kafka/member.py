@@ -9,7 +9,14 @@ from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAs
 from kafka.structs import MemberState
 
 from streammahal.kafka.cluster import Cluster, Topic
-from streammahal.kafka.internals import Fetched, finish_joining, has_fetched, open_consumer, widen_fetches
+from streammahal.kafka.internals import (
+    Fetched,
+    finish_joining,
+    has_fetched,
+    open_consumer,
+    resume_membership,
+    widen_fetches,
+)
 from streammahal.kafka.record_batches import MOST_BYTES, MOST_RECORDS, Records
 from streammahal.kafka.stored import GroupOffset
 
@@ -22,7 +29,9 @@ _BRISK = 2  # seconds between fetches on a link that can carry larger ones
 class Member:
     """It has no rebalance listener: the library misses some losses, whereas generations show them all."""
 
-    def __init__(self, cluster: Cluster, group: str, topic: Topic, session_timeout: float) -> None:
+    def __init__(
+        self, cluster: Cluster, group: str, topic: Topic, session_timeout: float, former_id: str
+    ) -> None:
         self._topic = topic.name
         self._last_cut = self._last_fetch = 0.0
         self.membership: ConsumerGroupMetadata | None = None
@@ -35,6 +44,7 @@ class Member:
             heartbeat_interval_ms=int(1000 * min(session_timeout / 4, 1)),
             max_poll_interval_ms=600_000,
         )
+        resume_membership(self.consumer, former_id)
         self.consumer.subscribe([topic.name])
         # Loads the topic's metadata. A leader that lacks it assigns nothing, and the group joins twice.
         with suppress(errors.KafkaError):
@@ -89,9 +99,12 @@ class Member:
             for number, each in pieces.items()
         }
 
-    def close(self) -> None:
+    def close(self) -> str:
+        """Gives the id that it had, which the group may not have heard to be leaving."""
+        member_id: str = self.consumer.group_metadata().member_id
         with suppress(errors.KafkaError):
             self.consumer.close(timeout_ms=2000)
+        return member_id
 
     def _collect(self, pieces: dict[int, list[Fetched]], wait: float, fullness: float) -> float:
         """Wait for a fetch and take its pieces. At a fullness of 1, a commit has all that it should."""

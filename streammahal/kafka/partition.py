@@ -72,6 +72,8 @@ class OwnedPartition:
             batch = decode(
                 fetched.records, self.origin, self._decoder, registry, keyed=self._setup.message_key
             )
+            if fetched.records.skipped:
+                batch.rejects = sorted([*batch.rejects, *fetched.records.skipped])
             self.position, self._batch = fetched.next_offset, batch if len(batch) or batch.rejects else None
             self.unusable_from = None if len(batch) else self.unusable_from
         if self._batch is not None:

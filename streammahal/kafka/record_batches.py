@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 from crc32c import crc32c
-from kafka import codec
 from kafka.errors import CorruptRecordError
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
@@ -15,6 +14,8 @@ from numpy.typing import NDArray
 from streammahal.arrays import Bools, Bytes, Ints
 from streammahal.compiling.jit import kernel, step
 from streammahal.errors import InputError
+from streammahal.kafka.compression import decompress_into
+from streammahal.records.batch import Reject
 
 _HEADER = np.dtype(
     [
@@ -35,18 +36,13 @@ _HEADER = np.dtype(
 )
 _LENGTH_END, _MAGIC_AT, _CRC_END = 12, 16, 21
 _CODEC, _LOG_APPEND_TIME, _TRANSACTIONAL, _CONTROL = 0x07, 0x08, 0x10, 0x20
-_DECOMPRESS = {
-    0: bytes,
-    1: codec.gzip_decode,
-    2: codec.snappy_decode,
-    3: codec.lz4_decode,
-    4: codec.zstd_decode,
-}
 _SMALLEST_RECORD = 7
 
 # What is decoded at once. The rest of a fetch waits, so that memory does not depend on the compression ratio.
 MOST_BYTES = 32 << 20
 MOST_RECORDS = 250_000
+# A batch is decoded whole, so one that holds more than this is set aside.
+BATCH_BYTES, BATCH_RECORDS = 64 << 20, 1_000_000
 
 # Rows of Records.index. A null key or value starts at -1. PRODUCER_ID is a transaction's producer id, or -1.
 OFFSET, TIMESTAMP, PRODUCER_ID, KEY_START, KEY_END, VALUE_START, VALUE_END = range(7)
@@ -58,6 +54,8 @@ class Records:
 
     data: Bytes
     index: Ints
+    skipped: tuple[Reject, ...] = ()
+    """The batches between them that could not be read."""
 
     def __len__(self) -> int:
         return int(self.index.shape[1])
@@ -71,7 +69,8 @@ class Records:
             spans = piece.index[KEY_START:]
             columns.append(np.vstack([piece.index[:KEY_START], np.where(spans < 0, -1, spans + shift)]))
             shift += len(piece.data)
-        return cls(np.frombuffer(b"".join(piece.data.data for piece in pieces), np.uint8), np.hstack(columns))
+        data = np.frombuffer(b"".join(piece.data.data for piece in pieces), np.uint8)
+        return cls(data, np.hstack(columns), tuple(each for piece in pieces for each in piece.skipped))
 
     @property
     def tombstones(self) -> int:
@@ -120,12 +119,16 @@ class BatchReader:
         batches = self._next + np.flatnonzero(self._wanted[self._next : stop])
         data, starts, ends = self._data, self._bounds[batches] + _HEADER.itemsize, self._bounds[batches + 1]
         codecs = self._headers["attributes"][batches] & _CODEC
-        if codecs.any():
-            data, starts, ends = _inflate(data, starts, ends, codecs)
-            if len(starts) < len(batches):
-                stop, batches = int(batches[len(starts)]), batches[: len(starts)]
+        skipped: tuple[Reject, ...] = ()
+        if codecs.any() or (len(batches) and self._headers["count"][batches[0]] > BATCH_RECORDS):
+            data, starts, ends, is_read = _inflate(data, starts, ends, self._headers[batches])
+            if len(is_read) < len(batches):
+                stop, batches = int(batches[len(is_read)]), batches[: len(is_read)]
+            skipped = tuple(map(_set_aside, self._headers[batches[~is_read]]))
+            batches, starts, ends = batches[is_read], starts[is_read], ends[is_read]
         records = _index(data, starts, ends, self._headers[batches])
         records = records.where(records.index[OFFSET] >= self.offset)  # a fetch can start inside a batch
+        records.skipped = skipped
         last = self._headers[stop - 1]
         self.offset = max(self.offset, int(last["base_offset"]) + int(last["last_offset_delta"]) + 1)
         self.leader_epoch, self._next = int(last["leader_epoch"]), stop
@@ -167,18 +170,32 @@ def _committed(headers: NDArray[np.void], aborted: list[tuple[int, int]]) -> Boo
     return wanted
 
 
-def _inflate(data: Bytes, starts: Ints, ends: Ints, codecs: Ints) -> tuple[Bytes, Ints, Ints]:
-    """Decompress batches until there are MOST_BYTES."""
-    bodies, bounds = [], [0]
-    for start, end, number in zip(starts.tolist(), ends.tolist(), codecs.tolist(), strict=True):
-        try:
-            bodies.append(_DECOMPRESS[number](data.data[start:end].tobytes()))
-        except Exception as error:  # each codec has errors of its own
-            raise CorruptRecordError(f"a batch cannot be decompressed: {error!r}") from error
-        bounds.append(bounds[-1] + len(bodies[-1]))
+def _inflate(
+    data: Bytes, starts: Ints, ends: Ints, headers: NDArray[np.void]
+) -> tuple[Bytes, Ints, Ints, Bools]:
+    """Decompress batches until there are MOST_BYTES, and say which of them could be."""
+    room = np.empty(MOST_BYTES + BATCH_BYTES, np.uint8)  # only the pages that are written take memory
+    bounds, is_read = [0], []
+    columns = starts, ends, headers["attributes"] & _CODEC, headers["count"]
+    for start, end, codec, count in zip(*(column.tolist() for column in columns), strict=True):
+        share = room[bounds[-1] : bounds[-1] + BATCH_BYTES]
+        size = decompress_into(codec, data[start:end], share) if count <= BATCH_RECORDS else None
+        bounds.append(bounds[-1] + (size or 0))
+        is_read.append(size is not None)
         if bounds[-1] >= MOST_BYTES:
             break
-    return np.frombuffer(b"".join(bodies), np.uint8), np.array(bounds[:-1]), np.array(bounds[1:])
+    room.resize(bounds[-1], refcheck=False)
+    room.flags.writeable = False  # as fetched bytes are, so that kernels compile once
+    return room, np.array(bounds[:-1]), np.array(bounds[1:]), np.array(is_read)
+
+
+def _set_aside(header: np.void) -> Reject:
+    first = int(header["base_offset"])
+    reason = (
+        f"the batch of offsets {first} to {first + int(header['last_offset_delta'])} does not decompress to "
+        f"at most {BATCH_BYTES >> 20} MiB and {BATCH_RECORDS:,} records"
+    )
+    return Reject(first, reason, b"")
 
 
 def _index(data: Bytes, starts: Ints, ends: Ints, headers: NDArray[np.void]) -> Records:

@@ -7,8 +7,7 @@ from collections.abc import Callable
 from kafka import errors
 
 from streammahal.alerts.notifier import Notifier
-from streammahal.errors import StreamMahalError
-from streammahal.kafka.cluster import Cluster, Outage, Topic, message_limit
+from streammahal.kafka.cluster import Cluster, Outage, Topic, is_same_topic
 from streammahal.kafka.commands import CommandLog
 from streammahal.kafka.internals import Fetched
 from streammahal.kafka.job import Job
@@ -17,21 +16,14 @@ from streammahal.kafka.outputs import LONGEST_KEY, messages
 from streammahal.kafka.partition import OwnedPartition
 from streammahal.kafka.takeover import take_over, within_log
 from streammahal.kafka.topic_silence import TopicSilence
+from streammahal.kafka.topics import group_topics
 from streammahal.kafka.writer import Writer
 from streammahal.records.batch import Partition
 from streammahal.stream.pipeline import Outcome
 
 log = logging.getLogger(__name__)
 
-# Short segments let compaction keep up with the journal.
-_STATE_CONFIG = {
-    "cleanup.policy": "compact",
-    "segment.bytes": str(64 << 20),
-    "segment.ms": "3600000",
-    "delete.retention.ms": "3600000",
-}
 _MESSAGE_OVERHEAD = 256 + LONGEST_KEY
-_LEAST_BATCH = 2000
 _CHECK_SECONDS = 1
 
 
@@ -39,7 +31,13 @@ class Session:
     """State in memory is ahead of the broker between a step and its commit, so a failure ends the session."""
 
     def __init__(
-        self, job: Job, cluster: Cluster, writer: Writer, notifier: Notifier, new_at: dict[int, int]
+        self,
+        job: Job,
+        cluster: Cluster,
+        writer: Writer,
+        notifier: Notifier,
+        new_at: dict[int, int],
+        member_id: str,
     ) -> None:
         self._job, self._cluster, self._writer, self._notifier = job, cluster, writer, notifier
         self._new_at, self._checked_at = new_at, 0.0
@@ -48,20 +46,13 @@ class Session:
         self._silence = TopicSilence()
         self.ends: dict[int, int] = {}
         self.topic = cluster.existing_topic(job.names.topic)
-        self._topics = {self.topic.name: self.topic} | self._own_topics()
-        configs = cluster.topic_configs([job.names.state, *job.names.outputs])
-        if configs[job.names.state].get("cleanup.policy", "compact") != "compact":
-            raise StreamMahalError(
-                f"{job.names.state} needs cleanup.policy=compact, or Kafka deletes the models in it."
-            )
-        batch_bytes = message_limit(configs.values())
-        self._most_bytes = batch_bytes - _MESSAGE_OVERHEAD
-        if batch_bytes < _LEAST_BATCH:
-            raise StreamMahalError(
-                f"Output and state topics need max.message.bytes of at least {_LEAST_BATCH}."
-            )
+        topics, batch_bytes = group_topics(cluster, job.names, self.topic)
+        self._topics, self._most_bytes = (
+            {self.topic.name: self.topic} | topics,
+            batch_bytes - _MESSAGE_OVERHEAD,
+        )
         writer.open(self.topic, self._topics[job.names.state], batch_bytes)
-        self._member = Member(cluster, job.names.group, self.topic, job.consume.session_timeout)
+        self._member = Member(cluster, job.names.group, self.topic, job.consume.session_timeout, member_id)
 
     @property
     def is_stable(self) -> bool:
@@ -75,6 +66,7 @@ class Session:
             try:
                 fetched = self._member.gather()
             except (errors.OffsetOutOfRangeError, errors.LogTruncationError) as error:
+                self._cluster.wait_for_agreement([self.topic.name])
                 self._check_topic(self.topic)
                 self._seek(getattr(error, "divergent_offsets", {}))
         # A fetch names its topic without the id, so only this shows that the records are of the same one.
@@ -124,31 +116,17 @@ class Session:
             number in group_offsets and group_offsets[number].offset >= end for number, end in others.items()
         )
 
-    def close(self) -> None:
+    def close(self) -> str:
+        """Gives the member id to join with next."""
         self._keep(set())
-        self._member.close()
-
-    def _own_topics(self) -> dict[str, Topic]:
-        names, size = self._job.names, self.topic.size
-        topics = self._cluster.ensure(
-            {name: {} for name in sorted(names.outputs)} | {names.state: _STATE_CONFIG}, size
-        )
-        if topics[names.state].size < size:
-            log.info("Growing %s to the %d partitions of %s.", names.state, size, names.topic)
-            self._cluster.admin.create_partitions({names.state: size})
-            deadline = time.monotonic() + 5
-            while (grown := self._cluster.existing_topic(names.state)).size < size:
-                if time.monotonic() > deadline:
-                    raise Outage(f"{names.state} has fewer partitions than {names.topic}.")
-                time.sleep(0.05)
-            topics[names.state] = grown
-        return topics
+        return self._member.close()
 
     def _join(self, on_wait: Callable[[], None]) -> bool:
         joined = self._member.join()
         if joined is None:
             return False
         assigned, unbroken = joined
+        self._cluster.wait_for_agreement([self.topic.name, self._job.names.state])
         self._check_topic(self.topic)
         before = set(self.owned)
         self._keep(assigned if unbroken else set())
@@ -185,7 +163,7 @@ class Session:
         """A poll hides a lost broker; these requests do not."""
         self._check_topic(self.topic)
         self._check_topic(self._topics[self._job.names.state])
-        self.ends = self._cluster.end_offsets(self.topic)
+        self.ends = self._cluster.end_offsets(self.topic, with_open_transactions=True)
         self._checked_at = time.monotonic()
         self._silence.note(self.ends, self._checked_at)
 
@@ -193,6 +171,7 @@ class Session:
         topic = self._cluster.topic(known.name)
         if topic is None:
             raise Outage(f"Topic {known.name} was deleted.")
-        if topic != known:
-            change = "has more partitions now" if topic.id == known.id else "was recreated"
-            raise Outage(f"Topic {known.name} {change}.")
+        if not is_same_topic(topic.id, known.id):
+            raise Outage(f"Topic {known.name} was recreated.")
+        if topic.size != known.size:
+            raise Outage(f"Topic {known.name} has {topic.size} partitions now.")

@@ -17,25 +17,45 @@ class ClusterSettings(Settings, frozen=True):
         tuple[str, ...], about("Brokers to ask first. [localhost:9092]", metavar="HOST:PORT,...")
     ] = ()
     topic: Annotated[str, about("The topic of records.", metavar="NAME")] | None = None
-    tls: Annotated[bool, about("Use TLS. [on with a certificate or a SASL user]")] | None = None
+    tls: Annotated[bool, about("Use TLS. [on with a certificate or a login]")] | None = None
     tls_ca: Annotated[str, about("Authorities to trust, as PEM. [the system's]", metavar="FILE")] | None = (
         None
     )
     tls_cert: Annotated[str, about("This client's certificate, as PEM.", metavar="FILE")] | None = None
     tls_key: Annotated[str, about("Its private key, if in another file.", metavar="FILE")] | None = None
     tls_key_password: Annotated[str, about("The private key's password.", secret=True)] | None = None
-    sasl_mechanism: Annotated[
-        str,
-        about(
-            "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.",
-            metavar="NAME",
-            pattern="(?i)^(PLAIN|SCRAM-SHA-(256|512))$",
-        ),
-    ] = "SCRAM-SHA-512"
+    sasl_mechanism: (
+        Annotated[
+            str,
+            about(
+                "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM. "
+                "[SCRAM-SHA-512, or OAUTHBEARER with a token]",
+                metavar="NAME",
+                pattern="(?i)^(PLAIN|SCRAM-SHA-(256|512)|OAUTHBEARER|AWS_MSK_IAM)$",
+            ),
+        ]
+        | None
+    ) = None
     sasl_username: (
         Annotated[str, about("Log in as this user, with STREAMMAHAL_SASL_PASSWORD.", metavar="NAME")] | None
     ) = None
     sasl_password: Annotated[str, about("That user's password.", secret=True)] | None = None
+    oauth_token_url: (
+        Annotated[str, about("Get tokens here, with the user as the client's id.", metavar="URL")] | None
+    ) = None
+    oauth_scope: Annotated[str, about("The scope to ask for.", metavar="SCOPE")] | None = None
+    oauth_token_file: Annotated[str, about("Or read each token from this file.", metavar="FILE")] | None = (
+        None
+    )
+    oauth_extensions: (
+        Annotated[dict[str, str], about("SASL extensions to send with a token.", metavar="NAME=VALUE,...")]
+        | None
+    ) = None
+
+    @property
+    def mechanism(self) -> str:
+        usual = "OAUTHBEARER" if self.oauth_token_url or self.oauth_token_file else "SCRAM-SHA-512"
+        return (self.sasl_mechanism or usual).upper()
 
 
 class GroupSettings(Settings, frozen=True):

@@ -4,15 +4,16 @@ import gc
 import logging
 import math
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 from kafka import errors
 
 from streammahal.alerts.notifier import Notifier
 from streammahal.errors import InputError, StreamMahalError
-from streammahal.kafka.cluster import Cluster, Outage, is_lasting
+from streammahal.kafka.cluster import Cluster, Outage, is_lasting, is_same_topic
+from streammahal.kafka.health import Health
 from streammahal.kafka.job import Job
 from streammahal.kafka.registry import Registry
 from streammahal.kafka.session import Session
@@ -24,10 +25,10 @@ from streammahal.stream.pipeline import Outcome, Pipeline
 log = logging.getLogger(__name__)
 
 _NO_FETCH = "Records are waiting, but no fetch brings them."
-_PATIENCE_SECONDS = 3
-_STALL_SECONDS = 30
+_NO_ANSWER = "Kafka does not answer."
+_NO_READER = "Standard output is not being read. Read it, or send it to /dev/null."
+_SECONDS_WITHOUT_FETCH = 30
 _LONGEST_PAUSE = 5
-_SECONDS_BETWEEN_REPORTS = 30
 
 
 class _Stopped(Exception):
@@ -35,7 +36,7 @@ class _Stopped(Exception):
 
 
 class KafkaSource:
-    """`lag`, `trouble` and `tombstones` may be read from any thread."""
+    """`health` and `tombstones` may be read from any thread."""
 
     def __init__(
         self, job: Job, cluster: Cluster, notifier: Notifier, pipelines: dict[Partition | None, Pipeline]
@@ -51,24 +52,29 @@ class KafkaSource:
         self._split_keys = SplitKeyCheck(job, cluster, self._registry)
         self._session: Session | None = None
         self._failures = self._usable = self._rejected = 0
-        self._reported_at = 0.0
-        self._activity: str | None = None
-        self._waiting_since, self._has_told = 0.0, False
-        self.lag: dict[Partition, int] = {}
-        self.trouble: str | None = None
+        self._member_id = ""
+        self._polled: list[Batch] = []
+        self.health = Health(job.consume.session_timeout)
         self.tombstones = 0
         # A cluster or topic that is missing at the start is more likely a slip than an outage.
         with cluster.explaining():
             self._topic = cluster.existing_topic(job.names.topic)
+            if job.consume.guarantee == "exactly-once" and not cluster.can_fence:
+                raise StreamMahalError(
+                    f"Kafka at {cluster.address} is too old to stop a replaced worker from committing, so "
+                    "outputs could repeat. Upgrade it to 2.5 or later, or use --guarantee at-least-once."
+                )
             self._ends = cluster.end_offsets(self._topic)
 
     def poll(self) -> list[Batch] | None:
-        batches: list[Batch] = []
+        batches = self._polled = []
+        self.health.note_blocking(_NO_ANSWER)
         with self._surviving():
             session = self._session = self._session or self._connect()
             if self._job.consume.exit_at_end and session.has_reached(self._ends):
                 return None
             fetched = session.fetch(self._on_wait)
+            self.health.note_blocking(None)
             self._pipelines.clear()
             self._pipelines.update({each.origin: each.pipeline for each in session.owned.values()})
             is_live = session.is_stable and not self._job.consume.exit_at_end
@@ -84,17 +90,17 @@ class KafkaSource:
 
     def commit(self, outcomes: list[Outcome], *, last: bool) -> list[Outcome]:
         final = []
+        self.health.note_blocking(_NO_ANSWER)
         with self._surviving():
             if self._session:
                 final = self._session.commit(outcomes, last=last)
-                self._usable += sum(len(outcome.batch) for outcome in final)
-                self._rejected += sum(len(outcome.batch.rejects) for outcome in final)
-                if self._activity is None:
-                    self._recovered()
+                self._note_commit(self._session, final)
+        self.health.note_blocking(_NO_READER)
         return final
 
     def finish(self) -> None:
         """After the loop: the last notifications, and a snapshot, so that the next owner replays nothing."""
+        self.health.note_blocking(None)
         self._notifier.drain()
         if self.tombstones:
             log.info("Skipped %s tombstones.", f"{self.tombstones:,}")
@@ -110,20 +116,22 @@ class KafkaSource:
             raise InputError(f"{names.topic} has no usable record. The reasons are in {names.rejected}.")
 
     def close(self) -> None:
-        session, self._session, self.lag, self._activity = self._session, None, {}, None
+        session, self._session = self._session, None
+        self.health.note_positions(None, {})
+        self.health.note_activity(None)
         self._pipelines.clear()
         if session:
-            session.close()
+            self._member_id = session.close()
         self._writer.close()
         self._cluster.close()
 
     def _connect(self) -> Session:
         topic = self._cluster.existing_topic(self._topic.name)
-        is_recreated = topic.id != self._topic.id
+        is_recreated = not is_same_topic(topic.id, self._topic.id)
         if is_recreated:
             self._ends = self._cluster.end_offsets(topic)
         new_at = self._ends if self._job.consume.start == "latest" and not is_recreated else {}
-        return Session(self._job, self._cluster, self._writer, self._notifier, new_at)
+        return Session(self._job, self._cluster, self._writer, self._notifier, new_at, self._member_id)
 
     @contextmanager
     def _surviving(self) -> Iterator[None]:
@@ -136,7 +144,7 @@ class KafkaSource:
             reason = str(error) if isinstance(error, Outage) else self._cluster.explain(error)
             if is_lasting(error):
                 raise StreamMahalError(reason) from error
-            self._report(f"{reason} Trying again from the last commit.")
+            self.health.note_failure(f"{reason} Trying again from the last commit.")
             self.close()
             gc.collect()  # the library leaves the socket of each failed connection in a reference cycle
             self.stop.wait(min(0.1 * 2 ** min(self._failures, 10), _LONGEST_PAUSE))
@@ -145,39 +153,34 @@ class KafkaSource:
     def _on_wait(self) -> None:
         if self.stop.is_set():
             raise _Stopped
-        self._wait("Restoring state, once any transaction of a worker that died has timed out.")
+        self.health.note_activity(
+            "Restoring state, once any transaction of a worker that died has timed out."
+        )
 
     def _note_progress(self, session: Session, *, has_moved: bool) -> None:
-        self.lag = {
-            each.origin: max(0, session.ends.get(number, 0) - each.position)
+        is_behind = any(
+            each.position < session.ends.get(number, 0) and not self.health.is_held(number)
             for number, each in session.owned.items()
-        }
+        )
         if not session.is_stable:
-            self._wait(f"Joining group {self._job.names.group!r}, once any worker that died has timed out.")
-        elif has_moved or not any(self.lag.values()):
-            self._activity = None
-        elif self._wait(_NO_FETCH):
+            group = self._job.names.group
+            self.health.note_activity(f"Joining group {group!r}, once any worker that died has timed out.")
+        elif has_moved or not is_behind:
+            self.health.note_activity(None)
+        elif self.health.note_activity(_NO_FETCH) > _SECONDS_WITHOUT_FETCH:
             raise Outage(_NO_FETCH)
 
-    def _wait(self, activity: str) -> bool:
-        """Say what takes long. Once it has taken too long, that is trouble, and the answer is True."""
-        if activity != self._activity:
-            self._activity, self._waiting_since, self._has_told = activity, time.monotonic(), False
-        waited = time.monotonic() - self._waiting_since
-        if waited > _STALL_SECONDS:
-            self._report(f"Stalled: {activity}")
-        elif waited > _PATIENCE_SECONDS and not self._has_told:
-            self._has_told = True
-            log.info("%s", activity)
-        return waited > _STALL_SECONDS
-
-    def _report(self, trouble: str) -> None:
-        if trouble != self.trouble or time.monotonic() > self._reported_at + _SECONDS_BETWEEN_REPORTS:
-            log.warning("%s", trouble)
-            self._reported_at = time.monotonic()
-        self.trouble = trouble
-
-    def _recovered(self) -> None:
-        if self.trouble:
-            log.info("Working again.")
-        self.trouble, self._failures = None, 0
+    def _note_commit(self, session: Session, final: list[Outcome]) -> None:
+        reasons = [reject.reason for outcome in final for reject in outcome.batch.rejects]
+        self._usable += sum(len(outcome.batch) for outcome in final)
+        self._rejected += len(reasons)
+        # The readings of one message share its position, and are rejected as one.
+        decoded = (
+            np.unique(each.positions) if reasons and each.names is not None else each for each in self._polled
+        )
+        self.health.note_records(
+            sum(map(len, decoded)) + sum(len(each.rejects) for each in self._polled), reasons
+        )
+        self.health.note_positions(session.topic, {n: each.position for n, each in session.owned.items()})
+        if self.health.note_commit():
+            self._failures = 0

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from kafka import errors
 
 from streammahal.errors import ModelFileError, SettingsError
-from streammahal.kafka.cluster import Cluster, Outage, Topic
+from streammahal.kafka.cluster import Cluster, Outage, Topic, is_same_topic
 from streammahal.kafka.entries import Restored, replay_journal
 from streammahal.kafka.job import Job
 from streammahal.kafka.member import Member
@@ -99,7 +99,7 @@ def _position(
     if group_offset and group_offset.is_foreign:
         log.warning(f"{name}: the group's offset was moved from {state.position} to {group_offset.offset}.")
         return group_offset.offset
-    if state.setup.topic_id != topic.id:
+    if not is_same_topic(state.setup.topic_id, topic.id):
         log.warning(f"{name} was recreated. Its models carry on from its first record.")
         return first
     since = state.unusable_from
@@ -111,7 +111,7 @@ def _position(
 
 def _ready(state: Restored | None, job: Job, topic: Topic, position: int) -> Restored:
     if state is None or state.unusable_from is not None:  # nothing was learned, so any settings will do
-        since = state.unusable_from if state and state.setup.topic_id == topic.id else None
+        since = state.unusable_from if state and is_same_topic(state.setup.topic_id, topic.id) else None
         since = position if since is None else min(since, position)
         return Restored(job.setup(topic.id, None), job.new_pipeline(), position, since, job.set_apart)
     job.adopt(state)

@@ -14,9 +14,10 @@ from kafka import (
     errors,
 )
 
-from streammahal.kafka.cluster import REQUEST_SECONDS, Cluster, Outage, Topic
+from streammahal.kafka.cluster import MOST_REQUEST_BYTES, REQUEST_SECONDS, Cluster, Outage, Topic
 from streammahal.kafka.internals import force_close
 from streammahal.kafka.member import Member
+from streammahal.kafka.network import open_client
 from streammahal.kafka.settings import ConsumeSettings, Names
 from streammahal.kafka.state_log import Checkpoint
 from streammahal.kafka.stored import GroupOffset
@@ -25,9 +26,9 @@ from streammahal.kafka.stored import GroupOffset
 _SLOW_MESSAGES, _SLOW_BYTES = 3000, 10 << 20
 _LONGEST_TRANSACTION = 900  # what brokers allow by default
 
-_NO_TRANSACTIONS = (
-    "Kafka starts no transaction. With fewer than three brokers, lower its transaction.state.log.* "
-    "replication settings, or use --guarantee at-least-once."
+_SMALL_CLUSTER_ADVICE = (
+    " If the cluster has fewer than three brokers, lower its transaction.state.log.* replication settings, "
+    "or use --guarantee at-least-once."
 )
 
 
@@ -40,12 +41,13 @@ class Message(NamedTuple):
 
 def open_producer(cluster: Cluster, batch_bytes: int, seconds: float, **config: object) -> KafkaProducer:
     """A producer for `send_and_wait`, which gives a message up after `seconds`."""
-    return KafkaProducer(
+    return open_client(
+        KafkaProducer,
         **cluster.config,
         **config,
         acks="all",
         batch_size=batch_bytes,
-        max_request_size=max(4 * batch_bytes, 1 << 20),
+        max_request_size=MOST_REQUEST_BYTES,
         linger_ms=20,
         delivery_timeout_ms=int(1000 * (seconds + REQUEST_SECONDS)),
         max_block_ms=1000 * REQUEST_SECONDS,
@@ -100,23 +102,24 @@ class Writer:
         size = sum(len(each.value or b"") for each in messages)
         needed = len(messages) / _SLOW_MESSAGES + size / _SLOW_BYTES
         producer = self._producer_for(max(needed, 2 * self._ran_out))
-        began = time.monotonic()
+        # Giving up in the middle of a failover would gain nothing, and cost a restore.
+        began, wait = time.monotonic(), max(self._seconds, REQUEST_SECONDS)
         try:
             if self._transactional:
                 producer.begin_transaction()
-                offsets = send_and_wait(producer, messages, self._seconds)[len(outputs) :]
+                offsets = send_and_wait(producer, messages, wait)[len(outputs) :]
                 group_offsets = self._group_offsets(checkpoints, positions, offsets)
                 # The broker refuses these offsets, and so all the rest, from a worker that was replaced.
                 _within(
-                    self._seconds,
+                    wait,
                     lambda: producer.send_offsets_to_transaction(group_offsets, member.membership),
                 )
-                _within(self._seconds, producer.commit_transaction)
+                _within(wait, producer.commit_transaction)
             else:
                 # In this order, a crash at any point repeats outputs and loses nothing.
-                send_and_wait(producer, outputs, self._seconds)
-                offsets = send_and_wait(producer, state, self._seconds)
-                send_and_wait(producer, tombstones, self._seconds)
+                send_and_wait(producer, outputs, wait)
+                offsets = send_and_wait(producer, state, wait)
+                send_and_wait(producer, tombstones, wait)
                 member.consumer.commit(self._group_offsets(checkpoints, positions, offsets))
         except errors.KafkaError:
             self._ran_out = self._seconds if time.monotonic() - began >= self._seconds else 0
@@ -166,7 +169,8 @@ class Writer:
                 try:
                     self._producer.init_transactions()
                 except errors.KafkaTimeoutError:
-                    raise Outage(_NO_TRANSACTIONS) from None
+                    advice = _SMALL_CLUSTER_ADVICE if self._topic.replication < 3 else ""
+                    raise Outage(f"Kafka starts no transaction.{advice}") from None
         return self._producer
 
 

@@ -1,4 +1,4 @@
-"""A real single-node Apache Kafka on loopback, from the jars on Maven Central.
+"""A real Apache Kafka on loopback, of one node or several, from the jars on Maven Central.
 
 python -m tests.kafka.broker [PORT]
 """
@@ -13,6 +13,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 POM = Path(__file__).with_name("pom.xml")
@@ -46,16 +48,37 @@ def jars():
     return folder
 
 
-class Broker:
-    """With `secure`, it also listens for TLS with SCRAM or PLAIN, where USER has only the ACLs given."""
+@contextmanager
+def cluster(size, **options):
+    """Brokers that are their own controllers. As on many clusters, a new topic has one replica by default."""
+    brokers = [Broker(**options) for _ in range(size)]
+    for broker in brokers:
+        broker.peers = brokers
+    jars()
+    with ExitStack() as stack, ThreadPoolExecutor(size) as pool:
+        list(pool.map(stack.enter_context, brokers))  # none listens until most are up
+        yield brokers
 
-    def __init__(self, port=None, *, secure=False):
+
+class Broker:
+    """With `secure`, it also listens for TLS with SCRAM, PLAIN or OAUTHBEARER, where USER has only the ACLs
+    given, and for a gateway.Gateway. With `light`, it starts quickly and runs slowly.
+    """
+
+    def __init__(self, port=None, *, secure=False, light=False):
         self.port, self._secure_port, self._controller_port = port or free_port(), free_port(), free_port()
+        self.gateway_port, self.port_behind_gateway = free_port(), free_port()
         self.address = f"{HOST}:{self.port}"
         self.secure_address = f"{HOST}:{self._secure_port}"
         self.password = secrets.token_hex(8)
+        self.peers, self._cluster_id = [self], "A" + secrets.token_hex(10) + "A"
         self._secure = secure
+        self._limits = ["-Xmx448m", "-XX:TieredStopAtLevel=1"] if light else ["-Xmx768m"]
         self._process = None
+
+    @property
+    def id(self):
+        return self.peers.index(self) + 1
 
     def __enter__(self):
         self._java = ["java", "-cp", f"{jars()}/*", "-XX:+UseSerialGC"]
@@ -76,7 +99,7 @@ class Broker:
     def start(self):
         if _listening(self.port):
             raise RuntimeError(f"{self.address} is in use.")
-        command = [*self._java, "-Xmx768m", "kafka.Kafka", "server.properties"]
+        command = [*self._java, *self._limits, "kafka.Kafka", "server.properties"]
         with (self.folder / "broker.log").open("ab") as log:
             self._process = subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log)
         deadline = time.monotonic() + 180
@@ -92,24 +115,42 @@ class Broker:
             self._process.kill()
             self._process.wait()
 
+    def stop(self):
+        """As for an upgrade: it hands its partitions over first."""
+        self._process.terminate()
+        self._process.wait()
+
+    @contextmanager
+    def frozen(self):
+        """It accepts connections and answers nothing."""
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
+
     def wait(self):
         self._process.wait()
 
     def _format(self):
-        listeners = f"PLAINTEXT://{self.address}"
+        listeners = advertised = f"PLAINTEXT://{self.address}"
+        size = len(self.peers)
         settings = {
-            "node.id": 1,
+            "node.id": self.id,
             "process.roles": "broker,controller",
             "controller.listener.names": "CONTROLLER",
-            "controller.quorum.bootstrap.servers": f"{HOST}:{self._controller_port}",
+            "controller.quorum.voters": ",".join(f"{n.id}@{HOST}:{n._controller_port}" for n in self.peers),
+            "controller.quorum.fetch.timeout.ms": 4000,  # a busy machine must not cause elections
             "log.dirs": "data",
             "auto.create.topics.enable": "false",
-            "offsets.topic.replication.factor": 1,
-            "offsets.topic.num.partitions": 1,
-            "transaction.state.log.replication.factor": 1,
-            "transaction.state.log.min.isr": 1,
-            "transaction.state.log.num.partitions": 1,
-            # Waits that only slow one node down.
+            "min.insync.replicas": min(size, 2),
+            "offsets.topic.replication.factor": size,
+            "offsets.topic.num.partitions": size,
+            "transaction.state.log.replication.factor": size,
+            "transaction.state.log.min.isr": min(size, 2),
+            "transaction.state.log.num.partitions": size,
+            "log.cleaner.dedupe.buffer.size": 16 << 20,
+            # Waits that only slow tests down.
             "group.initial.rebalance.delay.ms": 0,
             "group.min.session.timeout.ms": 1000,
             "broker.heartbeat.interval.ms": 500,
@@ -119,22 +160,16 @@ class Broker:
         }
         accounts = []
         if self._secure:
-            listeners += f",SASL_SSL://{self.secure_address}"
+            listeners += f",SASL_SSL://{self.secure_address},GATEWAY://{HOST}:{self.port_behind_gateway}"
+            advertised += f",SASL_SSL://{self.secure_address},GATEWAY://{HOST}:{self.gateway_port}"
             settings |= self._security()
             accounts = [
                 f"--add-scram=SCRAM-SHA-{n}=[name={USER},password={self.password}]" for n in (256, 512)
             ]
-        settings["advertised.listeners"] = listeners
+        settings["advertised.listeners"] = advertised
         settings["listeners"] = f"{listeners},CONTROLLER://{HOST}:{self._controller_port}"
         (self.folder / "server.properties").write_text("".join(f"{k}={v}\n" for k, v in settings.items()))
-        options = [
-            "--standalone",
-            "-t",
-            "A" + secrets.token_hex(10) + "A",
-            "-c",
-            "server.properties",
-            *accounts,
-        ]
+        options = ["-t", self.peers[0]._cluster_id, "-c", "server.properties", *accounts]
         _run(
             *self._java,
             "-XX:TieredStopAtLevel=1",
@@ -153,12 +188,18 @@ class Broker:
         plain = (
             f'org.apache.kafka.common.security.plain.PlainLoginModule required user_{USER}="{self.password}";'
         )
+        # Kafka's own check of unsigned tokens: their form, subject and expiry.
+        oauth = "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required"
+        oauth += ' unsecuredLoginStringClaim_sub="-";'
+        protocols = "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,GATEWAY:PLAINTEXT,SASL_SSL:SASL_SSL"
         return {
-            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL",
+            "listener.security.protocol.map": protocols,
             "ssl.keystore.type": "PKCS12",
             "ssl.keystore.location": "keys.p12",
             "ssl.keystore.password": self.password,
-            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
+            "listener.name.sasl_ssl.oauthbearer.sasl.jaas.config": oauth,
+            "listener.name.sasl_ssl.oauthbearer.connections.max.reauth.ms": 3_600_000,
             "listener.name.sasl_ssl.plain.sasl.jaas.config": plain,
             "listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config": scram,
             "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": scram,

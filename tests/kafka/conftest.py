@@ -10,7 +10,7 @@ from tests.kafka.support import Topic
 def broker():
     if not local.available():
         pytest.skip(local.NEEDS)
-    with local.Broker(secure=True) as broker:
+    with local.Broker(secure=True, light=True) as broker:
         yield broker
 
 

@@ -12,15 +12,18 @@ import threading
 import time
 import uuid
 import zlib
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import fastavro
 import numpy as np
 import polars as pl
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
-from kafka.protocol.consumer import OffsetSpec
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+from kafka.admin import ConfigResource
+
+from streammahal.kafka.cluster import Cluster
+from streammahal.kafka.settings import ClusterSettings
 
 OUTPUTS = ("outliers", "incidents", "rejected")
 
@@ -40,12 +43,21 @@ def readings(count, keys=1, *, seed=0, features=8, outliers=0.005, bad=0.0, firs
     return list(zip(devices.cast(pl.Binary), lines, strict=True))
 
 
-def until(condition, seconds=90, explain=lambda: ""):
+def until(condition, seconds=90, explain=lambda: "", pause=0.05):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"not within {seconds} s\n{explain()}"
-        time.sleep(0.05)
+        time.sleep(pause)
     return result
+
+
+@contextmanager
+def serving(handler):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield server
+        server.shutdown()
 
 
 @contextmanager
@@ -105,12 +117,12 @@ def as_avro(schema_id, schema, record):
 class Topic:
     """A new topic. Leaving its `with` block kills the workers that were started on it."""
 
-    def __init__(self, address, partitions=1, **configs):
+    def __init__(self, address, partitions=1, replication=1, **configs):
         self.address, self.partitions = address, partitions
         self.name = f"t{uuid.uuid4().hex[:8]}"
         self.group = f"streammahal.{self.name}"
         self._workers = []
-        self.create(self.name, partitions, **configs)
+        self.create(self.name, partitions, replication, **configs)
 
     def __enter__(self):
         return self
@@ -122,12 +134,17 @@ class Topic:
     def admin(self):
         return KafkaAdminClient(bootstrap_servers=self.address)
 
-    def create(self, name, partitions=1, **configs):
+    def create(self, name, partitions=1, replication=1, **configs):
         configs = {key.replace("_", "."): str(value) for key, value in configs.items()}
         with self.admin() as admin:
-            admin.create_topics(
-                {name: {"num_partitions": partitions, "configs": configs}}, wait_for_metadata=True
-            )
+            shape = {"num_partitions": partitions, "replication_factor": replication, "configs": configs}
+            admin.create_topics({name: shape}, wait_for_metadata=True)
+
+    def config(self, suffix):
+        name = f"{self.name}.{suffix}"
+        with self.admin() as admin:
+            found = admin.describe_configs([ConfigResource("topic", name)], config_filter="all")
+        return {key: each["value"] for key, each in found["topic"][name].items()}
 
     def producer(self, **config):
         usual = {"linger_ms": 10, "batch_size": 1 << 18, "metrics_enabled": False, "retry_backoff_ms": 20}
@@ -174,13 +191,10 @@ class Topic:
         return {name: self.read(prefix + name) for name in OUTPUTS}
 
     def ends(self, name=None):
-        name = name or self.name
-        with self.admin() as admin:
-            size = len(admin.describe_topics([name])[0]["partitions"])
-            found = admin.list_partition_offsets(
-                {TopicPartition(name, n): OffsetSpec.LATEST for n in range(size)}
-            )
-        return {each: mark.offset for each, mark in found.items()}
+        with closing(Cluster(ClusterSettings(bootstrap_servers=tuple(self.address.split(","))))) as cluster:
+            topic = cluster.existing_topic(name or self.name)
+            ends = cluster.end_offsets(topic, with_open_transactions=True)
+        return {each: ends[each.partition] for each in topic.partitions}
 
     def wait_until_scored(self, seconds=90):
         ends = self.ends()
@@ -215,13 +229,13 @@ class Topic:
 class Worker:
     """A `streammahal` process. Keyword arguments become STREAMMAHAL_* variables."""
 
-    def __init__(self, *arguments, **variables):
+    def __init__(self, *arguments, stdout=None, **variables):
         self._folder = tempfile.TemporaryDirectory()
         self._out, self._err = Path(self._folder.name, "out"), Path(self._folder.name, "err")
         env = os.environ | {f"STREAMMAHAL_{name.upper()}": str(value) for name, value in variables.items()}
         with self._out.open("wb") as out, self._err.open("wb") as err:
             command = [sys.executable, "-m", "streammahal", *map(str, arguments)]
-            self.process = subprocess.Popen(command, stdout=out, stderr=err, env=env)
+            self.process = subprocess.Popen(command, stdout=stdout or out, stderr=err, env=env)
 
     @property
     def stderr(self):
@@ -239,6 +253,13 @@ class Worker:
     @property
     def lines(self):
         return [json.loads(line) for line in self._out.read_bytes().splitlines()]
+
+    @property
+    def last_lines(self):
+        """Whole lines from the last 64 KB of a worker that is still writing."""
+        with self._out.open("rb") as out:
+            out.seek(max(0, self.stdout_size - (64 << 10)))
+            return [json.loads(line) for line in out.read().split(b"\n")[1:-1]]
 
     def wait_for(self, text, times=1):
         until(

@@ -97,6 +97,20 @@ def test_bad_and_oversized_records_are_set_aside_and_tombstones_skipped(new_topi
     )
 
 
+def test_a_batch_that_inflates_past_the_limit_is_set_aside_and_the_stream_goes_on(new_topic):
+    topic, pairs = new_topic(), readings(20)
+    topic.send(pairs[:10])
+    huge = {"batch_size": 1 << 27, "max_request_size": 1 << 27, "linger_ms": 5000, "compression_type": "zstd"}
+    with topic.producer(**huge) as producer:
+        sends = [producer.send(topic.name, b" " * (1 << 20)) for _ in range(70)]
+    assert sends[-1].get(30).offset == 79
+    topic.send(pairs[10:])
+    assert topic.consume().scored == 20
+    (reject,) = topic.read("rejected")
+    assert (reject["partition"], reject["offset"]) == (0, 10)
+    assert "offsets 10 to 79" in reject["reason"] and "64 MiB" in reject["reason"]
+
+
 def test_a_mistyped_key_is_an_error_and_costs_no_record(new_topic):
     topic = new_topic()
     topic.send(readings(300, 3))
@@ -122,6 +136,7 @@ def test_a_missing_topic_is_an_error_that_creates_nothing(new_topic):
         (["--topic", "t", "--outliers-topic", "t"], "must differ"),
         (["--topic", "t", "--message-key", *KEY], "not both"),
         (["--topic", "t", "--sasl-username", "me"], "STREAMMAHAL_SASL_PASSWORD"),
+        (["--topic", "t", "--sasl-mechanism", "oauthbearer"], "--oauth-token-file"),
         (["--topic", "t", "--tls-ca", "missing.pem"], "--tls-ca"),
         (["--topic", "t", "--schema-registry", "registry:8081"], "http://"),
     ],

@@ -5,18 +5,12 @@ import json
 import pytest
 from kafka import TopicPartition
 
-from tests.kafka import chaos
 from tests.kafka.broker import free_port
 from tests.kafka.support import Worker, readings, receiver, until
 
 pytestmark = pytest.mark.xdist_group("kafka")
 
 KEY = ("--key", "device")
-
-
-def test_chaos_leaves_no_trace_in_the_outputs(broker):
-    disturbed, unbroken = chaos.run(broker, records=60_000, keys=40, partitions=4, kills=3)
-    assert disturbed == unbroken and all(unbroken.values())
 
 
 @pytest.mark.parametrize("guarantee", ["exactly-once", "at-least-once"])

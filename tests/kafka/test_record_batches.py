@@ -134,6 +134,21 @@ def test_junk_gives_no_records(junk, length):
         assert read(bytes(8) + struct.pack(">i", length) + junk)[0] == []
 
 
+@pytest.mark.parametrize("codec", [1, 2, 3, 4], ids=["gzip", "snappy", "lz4", "zstd"])
+def test_a_batch_that_inflates_too_far_is_set_aside_between_its_neighbours(codec, monkeypatch):
+    monkeypatch.setattr(record_batches, "BATCH_BYTES", 100_000)
+    monkeypatch.setattr(record_batches, "BATCH_RECORDS", 100)
+    data, offset = b"", 0
+    for count, size in (1, 99_000), (3, 40_000), (1, 10), (101, 1), (100, 1):
+        batch, offset = build(offset, [(1, 0, None, b"0" * size, [])] * count, codec)
+        data += batch
+    pieces, next_offset = read(data)
+    records = Records.join(pieces)
+    assert (records.index[OFFSET].tolist(), next_offset) == ([0, 4, *range(106, 206)], 206)
+    assert [each.position for each in records.skipped] == [1, 5] and records.value(1) == b"0" * 10
+    assert "offsets 1 to 3 " in records.skipped[0].reason
+
+
 def test_a_flipped_bit_is_noticed():
     batch = bytearray(build(7, [(1, 0, b"key", b"value", [])])[0])
     batch[-3] ^= 1

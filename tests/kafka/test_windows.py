@@ -19,7 +19,9 @@ def judged(verdicts):
 
 
 def test_chaos_leaves_no_trace_in_the_windows(broker):
-    disturbed, unbroken = chaos.run(broker, records=60_000, keys=12, partitions=4, kills=3, windows=True)
+    disturbed, unbroken = chaos.run(
+        [broker], chaos.FAULTS, records=60_000, keys=12, partitions=4, kills=3, windows=True
+    )
     assert disturbed == unbroken and all(unbroken.values())
 
 

@@ -1,0 +1,214 @@
+"""Connections for our kafka-python clients. They override private names, and leave other clients alone.
+
+Unlike the library's, they get past a broker that hangs, say why connecting failed, and copy less.
+"""
+
+import random
+import ssl
+import time
+from collections.abc import Collection
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import Any
+
+from kafka import KafkaAdminClient, errors
+from kafka.future import Future
+from kafka.net.compat import KafkaNetClient
+from kafka.net.inet import create_connection
+from kafka.net.manager import KafkaConnectionManager
+from kafka.net.selector import NetworkSelector
+from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
+from kafka.protocol.metadata import MetadataRequest
+
+LOGIN_ERRORS = errors.SaslAuthenticationFailedError | errors.UnsupportedSaslMechanismError
+
+_READ_BYTES = 256 << 10
+_OVERDUE_SECONDS = 1
+_SECONDS_BETWEEN_CHECKS = 0.5
+_SECONDS_BETWEEN_BOOTSTRAPS = 0.5
+_BROKERS_ASKED = 2
+
+
+def open_client(kind: Any, **config: Any) -> Any:
+    """A consumer, producer or admin client. If it cannot start, no thread or socket is left."""
+    with ExitStack() as unless_started:
+
+        def network(**settings: Any) -> KafkaNetClient:
+            selector = NetworkSelector(**settings)
+            client = KafkaNetClient(selector, _Connections(selector, **settings))
+            unless_started.callback(client.close)
+            return client
+
+        started = kind(**config, kafka_client=network)
+        unless_started.pop_all()
+    return started
+
+
+def broker_addresses(admin: KafkaAdminClient) -> list[str]:
+    brokers = admin._manager.cluster.brokers()
+    return [
+        f"[{each.host}]:{each.port}" if ":" in each.host else f"{each.host}:{each.port}" for each in brokers
+    ]
+
+
+def leaders_by_broker(admin: KafkaAdminClient, topics: Collection[str]) -> list[set[tuple[str, int, int]]]:
+    """The leader of each partition, as told by each broker that has a replica and answers."""
+    manager = admin._manager
+
+    def ask(broker: int | None) -> dict[tuple[str, int, int], list[int]]:
+        wanted = [MetadataRequest.MetadataRequestTopic(name=name) for name in topics]
+        answer = manager.run(
+            manager.send, MetadataRequest(topics=wanted, allow_auto_topic_creation=False), broker
+        )
+        return {
+            (topic.name, each.partition_index, each.leader_id): each.replica_nodes
+            for topic in answer.topics
+            for each in topic.partitions
+        }
+
+    views = [ask(None)]
+    for broker in set().union(*views[0].values()):
+        with suppress(errors.KafkaError):
+            views.append(ask(broker))
+    return [set(view) for view in views]
+
+
+class _Connections(KafkaConnectionManager):  # type: ignore[misc]
+    def __init__(self, selector: NetworkSelector, /, **settings: Any) -> None:
+        super().__init__(selector, **settings)
+        self._opened_at: dict[Any, float] = {}
+        selector.call_later(_SECONDS_BETWEEN_CHECKS, self._check_overdue)
+
+    async def _do_bootstrap(self, deadline: float) -> bool:
+        """The library tries one address at a time, so one that hangs uses up the whole deadline."""
+        addresses = self.cluster._bootstrap_brokers
+        while True:
+            try:
+                first = await self._first_to_answer(list(addresses), deadline)
+                break
+            except (errors.RetriableError, errors.KafkaProtocolError):
+                if self.closed or time.monotonic() + 2 * _SECONDS_BETWEEN_BOOTSTRAPS > deadline:
+                    raise
+                await self._net.sleep(_SECONDS_BETWEEN_BOOTSTRAPS)
+        self.cluster._bootstrap_brokers = {first: addresses[first]}
+        return bool(await super()._do_bootstrap(deadline))
+
+    async def _first_to_answer(self, nodes: list[str], deadline: float) -> str:
+        first, timeout_ms = Future(), 1000 * (deadline - time.monotonic())
+        waiting = {
+            node: self.get_connection(node, timeout_ms, refresh_metadata_on_err=False) for node in nodes
+        }
+
+        def on_end(node: str, result: bool | Exception) -> None:
+            del waiting[node]
+            if first.is_done:
+                return
+            if result is True:
+                first.success(node)
+            elif isinstance(result, LOGIN_ERRORS) or not waiting:
+                first.failure(result)
+
+        for node in nodes:
+            waiting[node].init_future.add_both(on_end, node)
+        try:
+            return str(await first)
+        finally:
+            for connection in list(waiting.values()):
+                connection.close()
+
+    async def _build_transport(self, node: Any, timeout_at: float) -> "_Plain":
+        options = self.config["socket_options"]
+        sock = await create_connection(self._net, node.host, node.port, options, timeout_at=timeout_at)
+        if not self.ssl_enabled:
+            return _Plain(self._net, sock, host=node.host)
+        transport = _Encrypted(self._net, sock, host=node.host, ssl_context=self.config["ssl_context"])
+        try:
+            await transport.handshake_by(timeout_at)
+        except (OSError, errors.KafkaTimeoutError) as error:
+            transport.close()
+            raise errors.KafkaConnectionError(f"the TLS handshake failed: {error}") from None
+        return transport
+
+    async def _connect(self, node: Any, connection: Any, **options: Any) -> None:
+        self._opened_at[node.node_id] = time.monotonic()
+        await super()._connect(node, connection, **options)
+        if connection.connected:
+            parse = connection.parser._process_response
+            connection.parser._process_response = lambda frame: parse(_Frame(frame))
+        else:
+            self.update_backoff(node.node_id)  # or a client would not look for another coordinator
+
+    def _check_overdue(self) -> None:
+        """A slow broker looks like one that hangs, so ask the others whether Kafka has dropped it."""
+        if self.closed:
+            return
+        self._net.call_later(_SECONDS_BETWEEN_CHECKS, self._check_overdue)
+        overdue = {
+            node: self.cluster.broker_metadata(node)
+            for node, connection in self._conns.items()
+            if self._waited(connection) > _OVERDUE_SECONDS and not str(node).startswith("bootstrap")
+        }
+        if overdue:
+            suspects = set(map(_address, filter(None, overdue.values())))
+            others = [each.node_id for each in self.cluster.brokers() if _address(each) not in suspects]
+            for other in random.sample(others, min(len(others), _BROKERS_ASKED)):
+                if other not in self._auth_failures:
+                    answer = self.send(MetadataRequest(topics=MetadataRequest.NO_TOPICS), other)
+                    answer.add_callback(partial(self._close_dropped, overdue))
+
+    def _waited(self, connection: Any) -> float:
+        now = time.monotonic()
+        if connection.initializing:
+            return now - self._opened_at.get(connection.node_id, now)
+        return float(now - min((sent_at for _, _, sent_at, *_ in connection.in_flight_requests), default=now))
+
+    def _close_dropped(self, overdue: dict[Any, Any], metadata: Any) -> None:
+        live = set(map(_address, metadata.brokers))
+        for node, broker in overdue.items():
+            if node in self._conns and not (broker and _address(broker) in live):
+                self.update_backoff(node)
+                self._conns[node].close(errors.KafkaConnectionError("a broker has left the cluster"))
+
+
+def _address(broker: Any) -> tuple[str, int]:
+    return broker.host, broker.port
+
+
+class _Plain(KafkaTCPTransport):  # type: ignore[misc]
+    def _sock_recv(self) -> tuple[bytes, Exception | None]:
+        """The library reads 4 KB at a time, and loses a last answer if the broker then hangs up."""
+        try:
+            data = self._sock.recv(_READ_BYTES)
+        except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+            return b"", None
+        except OSError as error:
+            return b"", errors.KafkaConnectionError(error)
+        return data, None if data else errors.KafkaConnectionError("socket disconnected")
+
+
+class _Encrypted(_Plain, KafkaSSLTransport):  # type: ignore[misc]
+    async def handshake_by(self, deadline: float) -> None:
+        while True:
+            try:
+                self._sock.do_handshake()
+                return
+            except ssl.SSLWantReadError:
+                await self._net.wait_read(self._sock, deadline)
+            except ssl.SSLWantWriteError:
+                await self._net.wait_write(self._sock, deadline)
+
+
+class _Frame:
+    """A response to parse. The library's own frame copies the body twice before that starts."""
+
+    def __init__(self, data: bytearray) -> None:
+        self._data, self._position = memoryview(data), 0
+
+    def read(self, count: int | None = None) -> bytes | memoryview:
+        start = self._position
+        self._position = len(self._data) if count is None else min(start + count, len(self._data))
+        field = self._data[start : self._position]
+        return field.toreadonly() if len(field) > _READ_BYTES else field.tobytes()
+
+    def seek(self, position: int) -> None:
+        self._position = position
