@@ -17,7 +17,7 @@ Table = NDArray[Any]
 MAX_CAUSES = 3
 # Both are stored by number, so new ones go last. Reasons up to "stuck" have the detector's numbers.
 ENDINGS: tuple[Ending | None, ...] = (None, *get_args(Ending))
-OPEN, RECOVERY, NEW_NORMAL, _, EVICTION, _, RESET, RETIRED = range(len(ENDINGS))
+OPEN, RECOVERY, NEW_NORMAL, _, EVICTION, _, RESET, RETIRED, _ = range(len(ENDINGS))
 REASONS: tuple[Reason, ...] = ("level", *get_args(Reason))
 _, LEVEL, JUMP, SHIFT, STUCK, SILENCE, _ = range(len(REASONS))
 NONE = -1

@@ -12,7 +12,7 @@ from streammahal.records.text import printable
 from streammahal.records.times import format_time
 
 # Only stored records still have the ending "silence".
-Ending = Literal["recovery", "new_normal", "silence", "eviction", "end_of_input", "reset", "retired"]
+Ending = Literal["recovery", "new_normal", "silence", "eviction", "end_of_input", "reset", "retired", "moved"]
 Reason = Literal["level", "jump", "shift", "stuck", "silence", "backlog"]
 Status = Literal["open", "escalated", "resolved", "summary"]
 Severity = Literal["warning", "critical"]
@@ -28,8 +28,13 @@ _ENDING_WORDS = {
     "end_of_input": "not yet recovered when the input ended",
     "reset": "reset by an operator",
     "retired": "given up, as the key has stopped reporting",
+    "moved": "closed without a recovery, as the key moved to another partition",
 }
-_SILENCE_ENDING_WORDS = {"end_of_input": "still silent when the input ended", "retired": "given up"}
+_SILENCE_ENDING_WORDS = {
+    "end_of_input": "still silent when the input ended",
+    "retired": "given up",
+    "moved": "the key moved to another partition",
+}
 _VERBS = {"jump": ("dropped to ", "jumped to "), "shift": ("is running low at ", "is running high at ")}
 
 

@@ -23,7 +23,7 @@ from streammahal.alerts.episodes import (
 from streammahal.alerts.events import Incidents
 from streammahal.alerts.flags import flags_of
 from streammahal.alerts.incident import Ending, Incident
-from streammahal.alerts.pace import CLOCK, PACE
+from streammahal.alerts.pace import CLOCK, PACE, UNHEARD
 from streammahal.alerts.paging import Rows, walk
 from streammahal.alerts.rules import Overrides, Rules
 from streammahal.alerts.settings import IncidentSettings
@@ -32,6 +32,8 @@ from streammahal.arrays import Bools, Ints
 from streammahal.estimators.verdicts import Verdicts
 from streammahal.records.batch import Batch, Partition
 from streammahal.storage import State
+
+_KEY_IS_GONE = "reset", "moved"
 
 
 class Tracker:
@@ -100,11 +102,15 @@ class Tracker:
         self._loose, self._loose_keys = self._loose[:0], self._loose_keys[:0]
         return _ended(incidents, ending)
 
-    def end_key(self, key: str | None, ending: Ending, origin: Partition | None) -> Incidents:
-        """End a key's incidents. Only "reset" ends its silence, and then the key is no longer expected."""
-        slots, live = np.flatnonzero(self._keys[: self._slots] == key), self._episodes.live()
+    def reporting_keys(self) -> list[str]:
+        return list(self._keys[: self._slots][self._silences.paces["stage"][: self._slots] != UNHEARD])
+
+    def end_keys(self, keys: Collection[str | None], ending: Ending, origin: Partition | None) -> Incidents:
+        """End their incidents. A key that was reset or moved is not expected again, so its silence ends."""
+        slots = np.flatnonzero([key in keys for key in self._keys[: self._slots]])
+        live = self._episodes.live()
         ends = np.isin(live["slot"], slots)
-        if ending == "reset":
+        if ending in _KEY_IS_GONE:
             self._silences.forget(slots)
         else:
             ends &= live["reason"] != SILENCE
@@ -230,6 +236,6 @@ class Tracker:
 
 
 def _ended(incidents: Incidents, ending: Ending) -> Incidents:
-    is_accepted = incidents.episodes["was_relearned"] & (ending != "reset")
+    is_accepted = incidents.episodes["was_relearned"] & (ending not in _KEY_IS_GONE)
     incidents.episodes["ending"] = np.where(is_accepted, NEW_NORMAL, ENDINGS.index(ending))
     return incidents

@@ -22,13 +22,13 @@ def command(**flags: Any) -> None:
     """Find the outliers in a Kafka topic.
 
     Values are JSON, line protocol or OTLP, or Avro or Protobuf with --schema-registry. Results go to stdout
-    and to the topics TOPIC.outliers, TOPIC.incidents and TOPIC.rejected, exactly once. Start more copies
-    to share the partitions.
+    and to the topics TOPIC.outliers, TOPIC.incidents and TOPIC.rejected, exactly once; with --group, to
+    TOPIC.GROUP.outliers and so on. Start more copies with the same settings to share the partitions.
     """
     access, settings = load(ClusterSettings, flags), load(ConsumeSettings, flags)
     names = Names(access, load(GroupSettings, flags), settings)
     records, model = load(RecordSettings, flags), load(ModelSettings, flags)
-    rules, keys = load(IncidentSettings, flags), load_key_settings(flags)
+    rules, keys, notify = load(IncidentSettings, flags), load_key_settings(flags), load(NotifySettings, flags)
 
     from streammahal.alerts.notifier import Notifier
     from streammahal.kafka.cluster import Cluster
@@ -61,9 +61,10 @@ def command(**flags: Any) -> None:
         rules,
         keys,
         Selection(load(OutputSettings, flags).explain),
+        notify,
     )
     log_mutes(keys.mute)
-    with closing(Cluster(access)) as cluster, Notifier(load(NotifySettings, flags)) as notifier:
+    with closing(Cluster(access)) as cluster, Notifier(notify) as notifier:
         pipelines: dict[Partition | None, Pipeline] = {}
         source = KafkaSource(job, cluster, notifier, pipelines)
         if not settings.exit_at_end:

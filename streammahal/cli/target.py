@@ -41,7 +41,7 @@ def send(flags: dict[str, Any], request: Request) -> None:
     else:
         from streammahal.kafka import group
 
-        with _group(flags) as (cluster, names):
+        with consumer_group(flags) as (cluster, names):
             command, is_applied = group.send(cluster, names, request)
         later = f"Each partition of {names.topic} applies it once a worker of this release has it"
     log.info(f"Done: {command}." if is_applied else f"Queued: {command}. {later}; do not send it again.")
@@ -57,7 +57,7 @@ def streams(flags: dict[str, Any]) -> Streams:
         return {None: pipeline}
     from streammahal.kafka import group
 
-    with _group(flags) as (cluster, names):
+    with consumer_group(flags) as (cluster, names):
         return group.pipelines(cluster, names)
 
 
@@ -73,7 +73,7 @@ def _model_file(flags: dict[str, Any]) -> Path | None:
 
 
 @contextmanager
-def _group(flags: dict[str, Any]) -> Iterator[tuple[Cluster, Names]]:
+def consumer_group(flags: dict[str, Any]) -> Iterator[tuple[Cluster, Names]]:
     from streammahal.kafka.cluster import Cluster
 
     access = load(ClusterSettings, flags)

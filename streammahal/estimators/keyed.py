@@ -237,6 +237,20 @@ class KeyedDetector(base.AnomalyDetector, saving.Saveable):
         models.bank.rebuild(_rule_sets(models, keys))
         return self._holding(models, key_table, self.rows + other.rows, self.evictions + other.evictions)
 
+    def take_models(self, other: "KeyedDetector", keys: Iterable[Hashable]) -> list[Hashable]:
+        """Replace the models of these keys by those of `other`, where both have one and it has learned.
+
+        Returns the keys whose models were replaced.
+        """
+        rows, their_slot = other._models.bank.fields["moments.rows"], other._key_table.slot
+        taken = [key for key in keys if key in self and key in other and rows[their_slot[key] + 1] != rows[0]]
+        if taken:
+            with self._models.lock:
+                mine, theirs = (each._key_table.look_up(taken)[0] + 1 for each in (self, other))
+                self._models.replace(other._models, mine, theirs)
+                self._models.bank.rebuild(_rule_sets(self._models, self.keys))
+        return taken
+
     def subset(self, keys: Iterable[Hashable]) -> Self:
         """A new detector with these keys alone."""
         keys = list(dict.fromkeys(keys))

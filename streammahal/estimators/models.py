@@ -236,13 +236,23 @@ class Models:
 
     def merge(self, other: "Models", mine: Ints, theirs: Ints) -> None:
         """Add the moments of their models with these numbers to those of mine. Then they need a rebuild."""
-        self._extend(other.features, other.lanes)
-        lane = {name: index for index, name in enumerate(other.lanes)}
-        order = [lane.get(name, -1) for name in self.lanes]
+        order = self._align(other)
         own, added = self.bank.arrays(mine), _reordered(other.bank.arrays(theirs), order)
         leads = added["moments.rows"] > own["moments.rows"]
         self.bank.restore(summary.merge(own, added), mine)
         self.bank.restore_profiles(_reordered(other.bank.profile_arrays(theirs[leads]), order), mine[leads])
+
+    def replace(self, other: "Models", mine: Ints, theirs: Ints) -> None:
+        """Put copies of their models with these numbers in place of mine. Then they need a rebuild."""
+        arrays = _reordered(other.arrays(theirs), self._align(other))
+        self.bank.profiles.rows[mine[mine < len(self.bank.profiles.rows)]] = 0.0
+        self.restore(arrays, mine)
+
+    def _align(self, other: "Models") -> list[int]:
+        """Take on their features, and give the place that each of mine has among theirs, or -1."""
+        self._extend(other.features, other.lanes)
+        lane = {name: index for index, name in enumerate(other.lanes)}
+        return [lane.get(name, -1) for name in self.lanes]
 
     def _add_features(self, values: Floats, place: dict[Name, int]) -> None:
         check_room(1, len(place))

@@ -58,7 +58,7 @@ class Cluster:
     """Nothing connects until `admin` is used, and it connects again after `close`."""
 
     def __init__(self, settings: ClusterSettings) -> None:
-        self._settings = settings
+        self.settings = settings
         self._given = list(settings.bootstrap_servers or ["localhost:9092"])
         self.address = ",".join(self._given)
         self._admin: KafkaAdminClient | None = None
@@ -177,14 +177,14 @@ class Cluster:
         if isinstance(error, TokenRefused | TokenUnavailable):
             return cause
         if isinstance(error, LOGIN_ERRORS):
-            return f"{start} refused {login_advice(self._settings)}"
+            return f"{start} refused {login_advice(self.settings)}"
         if isinstance(error, errors.TransactionalIdAuthorizationFailedError):
             return (
                 f"{start} forbids this user's transactions. Allow transactional ids that start with the "
                 "group's name, or use --guarantee at-least-once."
             )
         if isinstance(error, errors.AuthorizationError):
-            return f"{start} denies this user access ({error}). See the ACLs in docs/kafka.md."
+            return f"{start} denies this user access ({error}). See the ACLs in docs/kafka-clusters.md."
         if isinstance(error, errors.InvalidSessionTimeoutError | errors.InvalidTransactionTimeoutError):
             return f"{start} does not allow this --session-timeout."
         if not self._has_connected and (isinstance(error, errors.KafkaProtocolError) or "disconn" in cause):

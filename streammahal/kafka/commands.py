@@ -10,15 +10,14 @@ from collections.abc import Callable
 import msgspec
 from kafka import errors
 
-from streammahal.kafka.cluster import REQUEST_SECONDS, Cluster, is_same_topic
+from streammahal.kafka.cluster import Cluster, is_same_topic
 from streammahal.kafka.entries import Cursor
-from streammahal.kafka.internals import force_close
 from streammahal.kafka.record_batches import OFFSET
 from streammahal.kafka.settings import Names
 from streammahal.kafka.stored import read_records
 from streammahal.kafka.topics import commands_topic
-from streammahal.kafka.writer import Message, open_producer, send_and_wait
-from streammahal.stream.commands import Command, ModelCommand
+from streammahal.kafka.writer import Message, send_once
+from streammahal.stream.commands import Command, ModelCommand, Moved
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +39,7 @@ class CommandLog:
             return
         if not is_same_topic(topic.id, self.end.topic_id):
             self._commands, self.end = {}, Cursor(topic.id, 0)
-        if self._cluster.end_offsets(topic)[0] <= self.end.offset:
+        if self._cluster.end_offsets(topic, with_open_transactions=True)[0] <= self.end.offset:
             return
         for _, (records, next_offset) in read_records(self._cluster, topic, {0: self.end.offset}, on_wait):
             for row, offset in enumerate(records.index[OFFSET].tolist()):
@@ -61,29 +60,40 @@ class CommandLog:
                 log.warning(f"This user may not read {self._name}, so it takes no mute, reset or accept.")
             self._denied_at = time.monotonic()
 
-    def pending(self, cursor: Cursor, partition: int, *, has_learned: bool) -> tuple[list[Command], Cursor]:
-        """What a partition has still to apply, and its cursor then. Models that are new take only mutes."""
+    @property
+    def moves(self) -> list[Moved]:
+        return [command for command in self._commands.values() if isinstance(command, Moved)]
+
+    def pending(
+        self, cursor: Cursor, partition: int, position: int, *, has_learned: bool
+    ) -> tuple[list[Command], Cursor]:
+        """What a partition can apply now, and its cursor then. Models that are new take only mutes."""
         first = cursor.offset if is_same_topic(cursor.topic_id, self.end.topic_id) else 0
         if first >= self.end.offset:
             return [], cursor
-        return [
-            command
-            for offset, command in self._commands.items()
-            if offset >= first
-            and (
-                not isinstance(command, ModelCommand)
-                or (has_learned and command.partition in (None, partition))
-            )
-        ], self.end
+        due: list[Command] = []
+        for offset, command in self._commands.items():
+            if offset < first or not _concerns(command, partition, has_learned):
+                continue
+            if isinstance(command, Moved) and position < command.ends.get(partition, 0):
+                return due, self.end._replace(offset=offset)
+            due.append(command)
+        return due, self.end
+
+
+def _concerns(command: Command, partition: int, has_learned: bool) -> bool:
+    if isinstance(command, Moved):
+        return has_learned and command.to != partition
+    if isinstance(command, ModelCommand):
+        return has_learned and command.partition in (None, partition)
+    return True
+
+
+def as_message(names: Names, command: Command) -> Message:
+    return Message(names.commands, 0, None, msgspec.json.encode(command))
 
 
 def append(cluster: Cluster, names: Names, command: Command) -> int:
     """Gives the command's offset."""
-    name = commands_topic(cluster, names, cluster.existing_topic(names.topic)).name
-    producer = open_producer(cluster, 1 << 14, REQUEST_SECONDS, enable_idempotence=True)
-    try:
-        return send_and_wait(
-            producer, [Message(name, 0, None, msgspec.json.encode(command))], REQUEST_SECONDS
-        )[0]
-    finally:
-        force_close(producer)
+    commands_topic(cluster, names, cluster.existing_topic(names.topic))
+    return send_once(cluster, [as_message(names, command)], enable_idempotence=True)[0]

@@ -34,6 +34,13 @@ class Setup(msgspec.Struct, kw_only=True):
     rules: dict[str, Any]
     keys: str = "{}"
     """As text from `json`, which keeps an infinite setting."""
+    settings: dict[str, str] | None = None
+    """All that differ from their defaults, as people read them. Release 0.1.0 stored none."""
+    has_plain_names: bool = True
+    """Whether the default output topics are T.outliers and so on, without the group's name."""
+    partitions: int = 0
+    grown_at: float = 0
+    """When a worker first saw that the topic has that many, and no longer fewer."""
 
 
 class Cursor(NamedTuple):
@@ -83,6 +90,16 @@ class Restored:
     next_command: Cursor = field(default_factory=Cursor)
     foreign_journal: ForeignJournal | None = None
 
+    def snapshot(self) -> State:
+        progress = Progress(
+            position=self.position,
+            unusable_from=self.unusable_from,
+            memory=self.memory,
+            notifications=dict(self.notifications),
+            next_command=self.next_command,
+        )
+        return snapshot_entry(self.pipeline, self.setup, progress)
+
 
 def snapshot_entry(pipeline: Pipeline, setup: Setup, progress: Progress) -> State:
     state = pipeline.state()
@@ -98,7 +115,10 @@ def journal_entry(batch: Batch | None, progress: Progress) -> State:
     return state
 
 
-def replay_journal(entries: Iterator[State], origin: Partition, name: str) -> Restored | None:
+def replay_journal(
+    entries: Iterator[State], origin: Partition, name: str, *, until_learned: bool = False
+) -> Restored | None:
+    """With `until_learned`, stop as soon as the state has had a usable record."""
     restored = None
     for state in entries:
         with refusing_damage(name):
@@ -112,6 +132,8 @@ def replay_journal(entries: Iterator[State], origin: Partition, name: str) -> Re
             if progress.memory is not None:
                 restored.memory = progress.memory
             apply_changes(restored.notifications, progress.notifications)
+        if until_learned and restored.unusable_from is None:
+            break
     if restored and restored.foreign_journal:
         with refusing_damage(name):
             restored.pipeline.inherit(restored.foreign_journal.incidents)

@@ -2,15 +2,18 @@
 
 import json
 import logging
+import time
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import msgspec
 
-from streammahal.alerts.settings import IncidentSettings
+from streammahal.alerts.settings import IncidentSettings, NotifySettings
 from streammahal.errors import SettingsError
 from streammahal.estimators.detector import Detector
 from streammahal.estimators.keyed import KeyedDetector
+from streammahal.kafka import group_settings
 from streammahal.kafka.entries import Restored, Setup
 from streammahal.kafka.settings import ConsumeSettings, Names
 from streammahal.records.settings import RecordSettings
@@ -35,18 +38,66 @@ class Job:
     rules: IncidentSettings
     keys: KeySettings
     explain: Selection
+    notify: NotifySettings
 
     def __post_init__(self) -> None:
         if self.records.key and self.consume.message_key:
             raise SettingsError("Give --key or --message-key, not both.")
-        # Wrong settings are refused before anything is done to the cluster.
-        self.needs = self.new_pipeline().shaper.needs(self.records)
+        self.started_at = time.time()
+        self.partitions, self.grown_at = 0, 0.0
+        self._detector_settings: dict[str, Any] = {}
+        self.continue_from(None)  # wrong settings are refused before anything is done to the cluster
+
+    def continue_from(self, stored: Restored | None) -> None:
+        """Take the detector and window settings that were left out from the group's state, or refuse."""
+        if stored and stored.unusable_from is None:
+            self.adopt(stored)
+            self._detector_settings, self.windows = (
+                stored.pipeline.model.settings,
+                stored.pipeline.shaper.settings,
+            )
+        if stored:
+            self.partitions, self.grown_at = stored.setup.partitions, stored.setup.grown_at
+        pipeline = self.new_pipeline()
+        self.needs, self.settings = pipeline.shaper.needs(self.records), self._describe(pipeline)
+
+    def note_partitions(self, count: int) -> None:
+        if self.is_keyed and 0 < self.partitions < count:
+            self.grown_at = time.time()
+            log.warning(
+                f"{self.names.topic} has grown from {self.partitions} to {count} partitions, so keys may "
+                "move and warm up again. Once they have reported, stop the workers and carry their models "
+                f"over with: {self.names.state_command('repartition')}"
+            )
+        self.partitions = count
+
+    def announce_changes(self, stored: Restored) -> None:
+        before = self._describe(stored.pipeline) if stored.setup.settings is None else stored.setup.settings
+        if changes := group_settings.changes(before, self.settings):
+            log.warning(f"The settings of group {self.names.group!r} change: {changes}.")
+
+    def _describe(self, pipeline: Pipeline) -> group_settings.Described:
+        """All settings that decide what the group writes or sends."""
+        notify, of_group = self.notify, group_settings.of_group
+        shared = "message_key", "guarantee", "outliers_topic", "incidents_topic", "rejected_topic"
+        return (
+            of_group(self.records)
+            | of_group(self.rules)
+            | of_group(self.consume, only=shared)
+            | of_group(notify, only=("notify_max_age",))
+            | group_settings.of_pipeline(pipeline)
+            | group_settings.of_keys(self.keys)
+            | group_settings.digests(
+                {"webhook": notify.webhook, "alertmanager": notify.alertmanager, "notify": notify.notify}
+            )
+            | ({"schema_registry": "given"} if self.consume.schema_registry else {})
+        )
 
     @property
     def is_keyed(self) -> bool:
         return bool(self.records.key or self.consume.message_key)
 
-    @cached_property
+    @property
     def reading(self) -> str:
         """Stored state has this text, so a setting is in it only if it is used."""
         records = msgspec.structs.asdict(self.records) | {"key": self.records.key_text}
@@ -90,6 +141,11 @@ class Job:
         return pipeline
 
     def _configure(self, pipeline: Pipeline) -> None:
+        own = pipeline.model.settings
+        if differing := {
+            name: value for name, value in self._detector_settings.items() if value != own[name]
+        }:
+            pipeline.model = pipeline.model.with_settings(**differing)
         pipeline.shape(self.windows)
         pipeline.shaper.needs(self.records)
         pipeline.configure(self.rules, self.keys)
@@ -106,6 +162,10 @@ class Job:
             method=METHOD,
             rules=msgspec.to_builtins(self.rules),
             keys=json.dumps(msgspec.to_builtins(self.keys)),
+            settings=self.settings,
+            has_plain_names=self.names.has_plain_names,
+            partitions=self.partitions,
+            grown_at=self.grown_at,
             has_keyed_baseline=before.has_keyed_baseline
             if before
             else isinstance(self.baseline, KeyedDetector),
@@ -128,7 +188,7 @@ class Job:
         except SettingsError as error:
             raise SettingsError(
                 f"The state of group {self.names.group!r} cannot carry on. {error} "
-                f"Use another --group, or drop the state with: {self.names.reset_command}"
+                f"Use another --group, or drop the state with: {self.names.state_command('reset')}"
             ) from None
         if restored.setup.reading != self.reading:
             restored.memory = None  # columns that the old settings left out get another look

@@ -5,9 +5,9 @@ from collections import defaultdict
 from contextlib import suppress
 
 from kafka import ConsumerGroupMetadata, TopicPartition, errors
-from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 from kafka.structs import MemberState
 
+from streammahal.kafka.assignor import SettingsAssignor
 from streammahal.kafka.cluster import Cluster, Topic
 from streammahal.kafka.internals import (
     Fetched,
@@ -17,6 +17,7 @@ from streammahal.kafka.internals import (
     resume_membership,
     widen_fetches,
 )
+from streammahal.kafka.job import Job
 from streammahal.kafka.record_batches import MOST_BYTES, MOST_RECORDS, Records
 from streammahal.kafka.stored import GroupOffset
 
@@ -29,17 +30,16 @@ _BRISK = 2  # seconds between fetches on a link that can carry larger ones
 class Member:
     """It has no rebalance listener: the library misses some losses, whereas generations show them all."""
 
-    def __init__(
-        self, cluster: Cluster, group: str, topic: Topic, session_timeout: float, former_id: str
-    ) -> None:
-        self._topic = topic.name
+    def __init__(self, cluster: Cluster, job: Job, topic: Topic, former_id: str) -> None:
+        self._topic, session_timeout = topic.name, job.consume.session_timeout
+        self.assignor = SettingsAssignor(job.settings, job.started_at)
         self._last_cut = self._last_fetch = 0.0
         self.membership: ConsumerGroupMetadata | None = None
         """The generation in which the partitions in hand are ours. A commit is valid in this one alone."""
         self.consumer = open_consumer(
             **cluster.config,
-            group_id=group,
-            partition_assignment_strategy=[StickyPartitionAssignor],
+            group_id=job.names.group,
+            partition_assignment_strategy=[self.assignor],
             session_timeout_ms=int(1000 * session_timeout),
             heartbeat_interval_ms=int(1000 * min(session_timeout / 4, 1)),
             max_poll_interval_ms=600_000,

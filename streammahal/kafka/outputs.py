@@ -11,6 +11,7 @@ from streammahal.stream.output import reject_json, verdict_lines
 from streammahal.stream.pipeline import Outcome
 
 LONGEST_KEY = 256
+MESSAGE_OVERHEAD = 256 + LONGEST_KEY
 
 
 def messages(outcome: Outcome, names: Names, topics: dict[str, Topic], most_bytes: int) -> Iterator[Message]:

@@ -9,13 +9,14 @@ from streammahal.kafka.decoding import decode
 from streammahal.kafka.entries import Progress, Restored, apply_changes, journal_entry, snapshot_entry
 from streammahal.kafka.internals import Fetched
 from streammahal.kafka.job import Job
+from streammahal.kafka.moved_keys import Arrivals
 from streammahal.kafka.registry import Registry
 from streammahal.kafka.state_log import Checkpoint, StateLog
 from streammahal.kafka.stored import GroupOffset
 from streammahal.kafka.topic_silence import TopicSilence
 from streammahal.records.batch import Batch, Partition
 from streammahal.records.telemetry import MessageDecoder
-from streammahal.stream.commands import Command, ModelCommand
+from streammahal.stream.commands import Command, ModelCommand, Moved
 from streammahal.stream.pipeline import Outcome
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,7 @@ class OwnedPartition:
         self.origin, self.pipeline, self.position = origin, state.pipeline, state.position
         self.outbox = notifier.outbox(self.pipeline.open_incidents(origin), state.notifications)
         self.unusable_from = state.unusable_from
+        self.arrivals: Arrivals | None = None
         self._setup, self._state_log, self._notifications = state.setup, state_log, state.notifications
         self._next_command, self._memory = state.next_command, state.memory
         self._committed = committed, self._next_command
@@ -53,14 +55,21 @@ class OwnedPartition:
     def apply_commands(self, commands: CommandLog) -> None:
         """Apply the new commands, ahead of this poll's records."""
         new, self._next_command = commands.pending(
-            self._next_command, self.origin.partition, has_learned=self.unusable_from is None
+            self._next_command, self.origin.partition, self.position, has_learned=self.unusable_from is None
         )
-        for command in new:
-            if not isinstance(command, ModelCommand) or self.pipeline.has_key(command.key):
-                self.pipeline.apply(command)
-                self._commands.append(command)
-                log.info("{}[{}]: applied the command: {}.".format(*self.origin, command))
+        for command in filter(None, map(self._own_part, new)):
+            self.pipeline.apply(command)
+            self._commands.append(command)
+            log.info("{}[{}]: applied the command: {}.".format(*self.origin, command))
         self._announced += self.pipeline.announce(self.origin)
+
+    def _own_part(self, command: Command) -> Command | None:
+        if isinstance(command, Moved):
+            keys = tuple(filter(self.pipeline.has_key, command.keys))
+            return Moved(keys, command.to) if keys else None
+        return (
+            None if isinstance(command, ModelCommand) and not self.pipeline.has_key(command.key) else command
+        )
 
     def next_batch(
         self, fetched: Fetched | None, registry: Registry | None, *, is_idle: bool
@@ -74,6 +83,8 @@ class OwnedPartition:
             )
             if fetched.records.skipped:
                 batch.rejects = sorted([*batch.rejects, *fetched.records.skipped])
+            if self.arrivals:
+                self.arrivals.note(batch)
             self.position, self._batch = fetched.next_offset, batch if len(batch) or batch.rejects else None
             self.unusable_from = None if len(batch) else self.unusable_from
         if self._batch is not None:

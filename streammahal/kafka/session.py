@@ -7,23 +7,25 @@ from collections.abc import Callable
 from kafka import errors
 
 from streammahal.alerts.notifier import Notifier
+from streammahal.errors import StreamMahalError
 from streammahal.kafka.cluster import Cluster, Outage, Topic, is_same_topic
-from streammahal.kafka.commands import CommandLog
+from streammahal.kafka.commands import CommandLog, as_message
+from streammahal.kafka.group_settings import changes
 from streammahal.kafka.internals import Fetched
 from streammahal.kafka.job import Job
 from streammahal.kafka.member import Member
-from streammahal.kafka.outputs import LONGEST_KEY, messages
+from streammahal.kafka.moved_keys import Arrivals, is_watching
+from streammahal.kafka.outputs import MESSAGE_OVERHEAD, messages
 from streammahal.kafka.partition import OwnedPartition
 from streammahal.kafka.takeover import take_over, within_log
 from streammahal.kafka.topic_silence import TopicSilence
-from streammahal.kafka.topics import group_topics
-from streammahal.kafka.writer import Writer
+from streammahal.kafka.topics import commands_topic, group_topics
+from streammahal.kafka.writer import Message, Writer
 from streammahal.records.batch import Partition
 from streammahal.stream.pipeline import Outcome
 
 log = logging.getLogger(__name__)
 
-_MESSAGE_OVERHEAD = 256 + LONGEST_KEY
 _CHECK_SECONDS = 1
 
 
@@ -46,13 +48,17 @@ class Session:
         self._silence = TopicSilence()
         self.ends: dict[int, int] = {}
         self.topic = cluster.existing_topic(job.names.topic)
+        job.note_partitions(self.topic.size)
+        self._tells_moves = is_watching(job.grown_at) and self._may_write_commands()
+        self._has_unread_commands = False
+        self._all_settings = [job.settings]
         topics, batch_bytes = group_topics(cluster, job.names, self.topic)
         self._topics, self._most_bytes = (
             {self.topic.name: self.topic} | topics,
-            batch_bytes - _MESSAGE_OVERHEAD,
+            batch_bytes - MESSAGE_OVERHEAD,
         )
         writer.open(self.topic, self._topics[job.names.state], batch_bytes)
-        self._member = Member(cluster, job.names.group, self.topic, job.consume.session_timeout, member_id)
+        self._member = Member(cluster, job, self.topic, member_id)
 
     @property
     def is_stable(self) -> bool:
@@ -75,6 +81,7 @@ class Session:
         if time.monotonic() > self._checked_at + _CHECK_SECONDS:
             self._check()
             self._commands.refresh_if_allowed(on_wait)
+            self._has_unread_commands = False
         for partition in self.owned.values():
             partition.apply_commands(self._commands)
         return fetched
@@ -98,16 +105,22 @@ class Session:
                 for each in messages(outcome, self._job.names, self._topics, self._most_bytes)
             ]
             positions = {number: self.owned[number].group_offset for number in checkpoints}
-            self._writer.commit(outputs, checkpoints, positions, self._member)
+            moves = self._moves()
+            self._writer.commit(outputs + moves, checkpoints, positions, self._member)
+            self._has_unread_commands |= bool(moves)
         for partition in self.owned.values():
             partition.outbox.release()
         return final
 
     def has_reached(self, ends: dict[int, int]) -> bool:
         """Whether the whole group has committed these offsets, including those of a worker that died."""
-        if not self.is_stable or any(
-            each.position < ends.get(number, 0) or each.pipeline.shaper.has_backlog
-            for number, each in self.owned.items()
+        if (
+            self._has_unread_commands
+            or not self.is_stable
+            or any(
+                each.position < ends.get(number, 0) or each.pipeline.shaper.has_backlog
+                for number, each in self.owned.items()
+            )
         ):
             return False
         others = {number: end for number, end in ends.items() if end and number not in self.owned}
@@ -126,6 +139,7 @@ class Session:
         if joined is None:
             return False
         assigned, unbroken = joined
+        self._report_other_settings()
         self._cluster.wait_for_agreement([self.topic.name, self._job.names.state])
         self._check_topic(self.topic)
         before = set(self.owned)
@@ -138,6 +152,8 @@ class Session:
             self.owned[number] = OwnedPartition(
                 origin, self._job, state, state_log, self._notifier, committed=committed
             )
+            if self._tells_moves:
+                self.owned[number].arrivals = Arrivals(state.pipeline, self._job.grown_at)
         self._seek({})
         self._checked_at = 0.0  # commands that wait come before the first records
         if new or assigned != before or not assigned:
@@ -145,6 +161,42 @@ class Session:
             took = time.monotonic() - began
             log.info("Reading %s: partitions %s; restored in %.1f s.", self.topic.name, numbers, took)
         return True
+
+    def _report_other_settings(self) -> None:
+        before, self._all_settings = self._all_settings, self._member.assignor.all_settings
+        if self._all_settings and self._all_settings != before:
+            (in_force, *others), group = self._all_settings, self._job.names.group
+            for settings in others:
+                who = "This worker" if settings == self._job.settings else "Another worker"
+                log.warning(
+                    f"{who} stands by and scores nothing, as its settings are not those of group {group!r} "
+                    f"({changes(in_force, settings)}). They take effect once most workers have them."
+                )
+
+    def _may_write_commands(self) -> bool:
+        try:
+            if commands_topic(self._cluster, self._job.names, self.topic).is_writable:
+                return True
+        except Outage:
+            raise
+        except (errors.TopicAuthorizationFailedError, StreamMahalError):
+            pass
+        log.warning(
+            f"This user may not create or write {self._job.names.commands}, so keys that move will "
+            "look silent, and their models cannot be carried over."
+        )
+        return False
+
+    def _moves(self) -> list[Message]:
+        arrivals = {
+            n: each.arrivals for n, each in self.owned.items() if each.arrivals and each.arrivals.untold
+        }
+        ends = self._cluster.end_offsets(self.topic, with_open_transactions=True) if arrivals else {}
+        return [
+            as_message(self._job.names, command)
+            for number, each in arrivals.items()
+            for command in each.commands(number, ends)
+        ]
 
     def _keep(self, numbers: set[int]) -> None:
         for number in self.owned.keys() - numbers:

@@ -84,9 +84,15 @@ class ConsumeSettings(Settings, frozen=True):
     guarantee: Annotated[
         Literal["exactly-once", "at-least-once"], about("at-least-once needs no transactions.")
     ] = "exactly-once"
-    outliers_topic: Annotated[str, about("[TOPIC.outliers]", metavar="NAME")] | None = None
-    incidents_topic: Annotated[str, about("[TOPIC.incidents]", metavar="NAME")] | None = None
-    rejected_topic: Annotated[str, about("[TOPIC.rejected]", metavar="NAME")] | None = None
+    outliers_topic: (
+        Annotated[str, about("[TOPIC.outliers, or TOPIC.GROUP.outliers]", metavar="NAME")] | None
+    ) = None
+    incidents_topic: (
+        Annotated[str, about("[TOPIC.incidents, or TOPIC.GROUP.incidents]", metavar="NAME")] | None
+    ) = None
+    rejected_topic: (
+        Annotated[str, about("[TOPIC.rejected, or TOPIC.GROUP.rejected]", metavar="NAME")] | None
+    ) = None
     session_timeout: Annotated[
         float, about("Seconds of silence after which a worker's partitions move.", ge=1, le=300)
     ] = 10
@@ -110,23 +116,41 @@ class Names:
     def __init__(
         self, cluster: ClusterSettings, group: GroupSettings, consume: ConsumeSettings | None = None
     ) -> None:
-        consume = consume or ConsumeSettings()
+        self._consume = consume or ConsumeSettings()
         topic = self.topic = input_topic(cluster)
-        usual = f"streammahal.{topic}"
-        self.group = group.group or usual
-        state = f"{topic}.state" if self.group == usual else f"{topic}.{self.group}.state"
-        self.state = _checked(group.state_topic or state, "--state-topic")
+        self.group = group.group or f"streammahal.{topic}"
+        self.is_usual_group = self.group == f"streammahal.{topic}"
+        prefix = topic if self.is_usual_group else f"{topic}.{self.group}"
+        self.state = _checked(group.state_topic or f"{prefix}.state", "--state-topic")
         self.commands = f"{self.state.removesuffix('.state')}.commands"
-        self.outliers = _checked(consume.outliers_topic or f"{topic}.outliers", "--outliers-topic")
-        self.incidents = _checked(consume.incidents_topic or f"{topic}.incidents", "--incidents-topic")
-        self.rejected = _checked(consume.rejected_topic or f"{topic}.rejected", "--rejected-topic")
-        self.reset_command = f"streammahal state reset --topic {topic}"
+        self._name_outputs(prefix if _TOPIC_NAME.fullmatch(prefix) else self.state.removesuffix(".state"))
+        self._flags = f"--topic {topic}"
         for flag, name in (("--group", group.group), ("--state-topic", group.state_topic)):
-            self.reset_command += f" {flag} {shlex.quote(name)}" if name else ""
+            self._flags += f" {flag} {shlex.quote(name)}" if name else ""
         if cluster.bootstrap_servers:
-            self.reset_command += f" --bootstrap-servers {shlex.quote(','.join(cluster.bootstrap_servers))}"
+            self._flags += f" --bootstrap-servers {shlex.quote(','.join(cluster.bootstrap_servers))}"
+
+    def use_plain_names(self) -> None:
+        """Leave the group's name out of the default output topics."""
+        self._name_outputs(self.topic)
+
+    def state_command(self, name: str) -> str:
+        return f"streammahal state {name} {self._flags}"
+
+    def _name_outputs(self, prefix: str) -> None:
+        consume = self._consume
+        given = {
+            "outliers": consume.outliers_topic,
+            "incidents": consume.incidents_topic,
+            "rejected": consume.rejected_topic,
+        }
+        self.outliers, self.incidents, self.rejected = (
+            _checked(name or f"{prefix}.{kind}", f"--{kind}-topic") for kind, name in given.items()
+        )
         self.outputs = {self.outliers, self.incidents, self.rejected}
-        if len({topic, self.state, self.commands} - self.outputs) < 3:
+        self.implied_outputs = [f"{prefix}.{kind}" for kind, name in given.items() if not name]
+        self.has_plain_names = prefix == self.topic
+        if len({self.topic, self.state, self.commands} - self.outputs) < 3:
             raise SettingsError("The input, state, commands and output topics must differ.")
 
 

@@ -16,8 +16,10 @@ from streammahal.kafka.cluster import Cluster, Outage, is_lasting, is_same_topic
 from streammahal.kafka.health import Health
 from streammahal.kafka.job import Job
 from streammahal.kafka.registry import Registry
+from streammahal.kafka.security import https_context
 from streammahal.kafka.session import Session
 from streammahal.kafka.split_keys import SplitKeyCheck
+from streammahal.kafka.startup import read_group
 from streammahal.kafka.writer import Writer
 from streammahal.records.batch import Batch, Partition
 from streammahal.stream.pipeline import Outcome, Pipeline
@@ -47,12 +49,14 @@ class KafkaSource:
         self.stop = threading.Event()
         """Ends a restore or a pause early."""
         url = job.consume.schema_registry
-        self._registry = Registry(url, job.consume.schema_registry_auth) if url else None
+        self._registry = (
+            Registry(url, job.consume.schema_registry_auth, https_context(cluster.settings)) if url else None
+        )
         self._writer = Writer(cluster, job.names, job.consume)
         self._split_keys = SplitKeyCheck(job, cluster, self._registry)
         self._session: Session | None = None
         self._failures = self._usable = self._rejected = 0
-        self._member_id = ""
+        self._member_id, self._has_read_group = "", False
         self._polled: list[Batch] = []
         self.health = Health(job.consume.session_timeout)
         self.tombstones = 0
@@ -127,6 +131,9 @@ class KafkaSource:
 
     def _connect(self) -> Session:
         topic = self._cluster.existing_topic(self._topic.name)
+        if not self._has_read_group:
+            read_group(self._job, self._cluster, topic, self._on_wait)
+            self._has_read_group = True
         is_recreated = not is_same_topic(topic.id, self._topic.id)
         if is_recreated:
             self._ends = self._cluster.end_offsets(topic)

@@ -42,6 +42,8 @@ def take_over(
         state = restore(records, job.names, number)
         if state and state.setup.method != METHOD:
             migrate(state, number, set(writers.values()), cluster, topics[job.names.incidents], on_wait)
+        if state:
+            job.announce_changes(state)
         position = _position(
             job, topic, number, state, group_offset, new_at.get(number, firsts[number]), firsts[number]
         )
@@ -57,12 +59,16 @@ def take_over(
         on_wait()
 
 
-def restore(records: dict[bytes, bytes], names: Names, number: int) -> Restored | None:
+def restore(
+    records: dict[bytes, bytes], names: Names, number: int, *, until_learned: bool = False
+) -> Restored | None:
     name = f"The state in {names.state}[{number}]"
     try:
-        state = replay_journal(read_entries(records, name), Partition(names.topic, number), name)
+        state = replay_journal(
+            read_entries(records, name), Partition(names.topic, number), name, until_learned=until_learned
+        )
     except ModelFileError as error:
-        raise ModelFileError(f"{error} To start afresh: {names.reset_command}") from None
+        raise ModelFileError(f"{error} To start afresh: {names.state_command('reset')}") from None
     if state and (state.setup.group, state.setup.topic) != (names.group, names.topic):
         raise SettingsError(
             f"{names.state} holds the state of group {state.setup.group!r} on topic {state.setup.topic!r}. "

@@ -69,6 +69,15 @@ def send_and_wait(producer: KafkaProducer, messages: Iterable[Message], seconds:
     return [send.get(seconds).offset for send in sends]
 
 
+def send_once(cluster: Cluster, messages: Iterable[Message], **config: object) -> list[int]:
+    """`send_and_wait` with a producer of its own."""
+    producer = open_producer(cluster, 1 << 14, REQUEST_SECONDS, **config)
+    try:
+        return send_and_wait(producer, messages, REQUEST_SECONDS)
+    finally:
+        force_close(producer)
+
+
 class Writer:
     """After any error, `close` it and restore all state: the commit may or may not have happened."""
 

@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from collections.abc import Collection
 from dataclasses import replace
 
 import msgspec
@@ -106,6 +107,10 @@ class Shaper:
         shaper = Shaper(self.settings)
         shaper.fields, shaper._has_names = self.fields, self._has_names
         return shaper
+
+    def forget(self, keys: Collection[str]) -> None:
+        """Give no more rows for these keys, not even for their open windows, unless they report again."""
+        self._windows.forget(keys)
 
     def step(self, batch: Batch) -> Batch:
         if not (self.is_used or batch.names is not None):

@@ -45,9 +45,9 @@ class Totals:
         chosen = self._groups["window"] < window
         return self._groups.filter(chosen), self._totals[chosen.to_numpy()]
 
-    def drop_before(self, window: int) -> None:
+    def keep_where(self, condition: pl.Expr) -> None:
         self._merge()
-        kept = self._groups["window"] >= window
+        kept = self._groups.select(condition).to_series()
         self._keep(self._groups.filter(kept), self._totals[kept.to_numpy()])
 
     def store_in(self, state: State, name: str) -> None:

@@ -1,6 +1,7 @@
 """The open windows: records go in, and rows of features come out as the windows close."""
 
 import logging
+from collections.abc import Collection
 
 import numpy as np
 import polars as pl
@@ -94,7 +95,7 @@ class OpenWindows:
         rows = rows.with_row_index("row")
         features = self._features(rows, totals, stop)
         for each in (self._totals, self._bins, self._readings):
-            each.drop_before(stop)
+            each.keep_where(pl.col("window") >= stop)
         self._series.keep_only(self._active)
         self.closed, self._rows = stop, self._rows + len(rows)
         windows = rows["window"].to_numpy()
@@ -112,6 +113,13 @@ class OpenWindows:
     def forget_keys(self) -> None:
         """With all windows closed, be ready for records of any time."""
         self.closed, self._active = NEVER, self._active.clear()
+        self._series.keep_only(self._active)
+
+    def forget(self, keys: Collection[str]) -> None:
+        is_other = ~pl.col("key").is_in(list(keys))
+        for each in (self._totals, self._bins, self._readings):
+            each.keep_where(is_other)
+        self._active = self._active.filter(is_other)
         self._series.keep_only(self._active)
 
     def store_in(self, state: State) -> None:

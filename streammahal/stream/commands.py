@@ -2,7 +2,7 @@
 
 import msgspec
 
-from streammahal.records.text import printable
+from streammahal.records.text import listed, printable
 from streammahal.stream.settings import Mute
 
 
@@ -46,4 +46,16 @@ class Accept(ModelCommand, frozen=True):
     """Take the readings that are being flagged as normal."""
 
 
-Command = AddMute | Unmute | Reset | Accept
+class Moved(_Command, frozen=True):
+    """These keys now arrive on another partition. Workers send it, after partitions were added."""
+
+    keys: tuple[str, ...]
+    to: int
+    ends: dict[int, int] = {}
+    """Each partition's end offset at the time. Up to there it may still have records of these keys."""
+
+    def __str__(self) -> str:
+        return f"{listed(self.keys)} moved to partition {self.to}"
+
+
+Command = AddMute | Unmute | Reset | Accept | Moved

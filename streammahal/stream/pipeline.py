@@ -4,6 +4,8 @@ import math
 import time
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -23,7 +25,7 @@ from streammahal.records.settings import RecordSettings
 from streammahal.shaping.settings import WindowSettings
 from streammahal.shaping.shaper import Shaper
 from streammahal.storage import State, refusing_damage
-from streammahal.stream.commands import AddMute, Command, Reset, Unmute
+from streammahal.stream.commands import AddMute, Command, Moved, Reset, Unmute
 from streammahal.stream.explain import Selection
 from streammahal.stream.mutes import dated, is_muted, muted_rows, status
 from streammahal.stream.settings import KeySettings, ModelSettings, Mute
@@ -188,6 +190,9 @@ class Pipeline:
             commanded.mutes = list(dict.fromkeys([*commanded.mutes, command.mute]))
         elif isinstance(command, Unmute):
             commanded.mutes = [mute for mute in commanded.mutes if mute.keys != command.keys]
+        elif isinstance(command, Moved):
+            self.shaper.forget(command.keys)
+            commanded.endings += [(key, "moved") for key in command.keys]
         elif self.has_key(command.key):
             change = model.reset if isinstance(command, Reset) else model.accept
             change(*([] if command.key is None else [command.key]))
@@ -197,13 +202,21 @@ class Pipeline:
         """None is the key of a stream that has no keys."""
         return key in self.model if isinstance(self.model, KeyedDetector) else key is None
 
+    def reporting_keys(self) -> list[str]:
+        """Those that have had a record here, and have not been reset or moved since."""
+        moved = {key for key, ending in self._commanded.endings if ending == "moved"}
+        return [key for key in self._tracker.reporting_keys() if key not in moved]
+
     def end_later(self, key: str | None, ending: Ending) -> None:
         self._commanded.endings.append((key, ending))
 
     def announce(self, origin: Partition | None = None) -> list[Outcome]:
         """The resolutions that commands have caused, in outcomes that have no records."""
         endings, self._commanded.endings = self._commanded.endings, []
-        ended = (self._tracker.end_key(key, ending, origin) for key, ending in endings)
+        ended = (
+            self._tracker.end_keys({key for key, _ in alike}, ending, origin)
+            for ending, alike in groupby(endings, itemgetter(1))
+        )
         return [self._outcome_of(incidents, origin) for incidents in ended if len(incidents)]
 
     @property

@@ -162,8 +162,10 @@ def test_an_open_incident_stays_open_in_a_mute_and_can_recover_but_not_escalate(
 def test_the_incidents_of_one_key_can_be_ended(ending):
     run = Scripted()
     _, other = run.play(flag() * 2, ["a", "b"])
-    assert [(each.key, each.ended_by) for each in run.tracker.end_key("a", ending, None)] == [("a", ending)]
-    assert not run.tracker.end_key("unknown", ending, None)
+    assert [(each.key, each.ended_by) for each in run.tracker.end_keys({"a"}, ending, None)] == [
+        ("a", ending)
+    ]
+    assert not run.tracker.end_keys({"unknown"}, ending, None)
     assert run.still_open == [other]
     assert [each.key for each in run.play(flag() * 2, ["a", "b"])] == ["a"]
 

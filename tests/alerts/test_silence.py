@@ -197,8 +197,8 @@ def test_a_key_that_was_never_regular_is_retired_too():
 
 def test_a_reset_ends_a_silence_for_good_and_accepting_does_not(rng):
     run, _ = dies_in_a_fault(rng)
-    assert [each.reason for each in run.tracker.end_key("web-0", "new_normal", None)] == ["level"]
-    assert [each.reason for each in run.tracker.end_key("web-0", "reset", None)] == ["silence"]
+    assert [each.reason for each in run.tracker.end_keys({"web-0"}, "new_normal", None)] == ["level"]
+    assert [each.reason for each in run.tracker.end_keys({"web-0"}, "reset", None)] == ["silence"]
     keys, times = merged({key: reports(rng, MINUTES, 900) for key in ("web-1", "web-2")})
     assert run.play(keys=keys, times=times) == run.still_open == []
 

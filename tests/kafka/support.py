@@ -52,9 +52,11 @@ def until(condition, seconds=90, explain=lambda: "", pause=0.05):
 
 
 @contextmanager
-def serving(handler):
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        server.url = f"http://127.0.0.1:{server.server_port}"
+def serving(handler, port=0, tls=None):
+    with ThreadingHTTPServer(("127.0.0.1", port), handler) as server:
+        server.url = f"http{'s' * bool(tls)}://127.0.0.1:{server.server_port}"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield server
         server.shutdown()
@@ -78,13 +80,9 @@ def registry(replies, tls=None):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.url, server.requests = f"http{'s' * bool(tls)}://127.0.0.1:{server.server_port}", []
-        if tls:
-            server.socket = tls.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    with serving(Handler, tls=tls) as server:
+        server.requests = []
         yield server
-        server.shutdown()
 
 
 @contextmanager
@@ -97,10 +95,8 @@ def receiver(port):
             self.send_response(204)
             self.end_headers()
 
-    with ThreadingHTTPServer(("127.0.0.1", port), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with serving(Handler, port):
         yield bodies
-        server.shutdown()
 
 
 def reading_schema(features=8):
@@ -221,9 +217,8 @@ class Topic:
 
     def unbroken_outputs(self, *arguments):
         """The outputs of one undisturbed run, by a group of its own."""
-        topics = [f"--{name}-topic={self.name}.unbroken.{name}" for name in OUTPUTS]
-        self.consume("--group", f"{self.name}-unbroken", *topics, *arguments, session_timeout=10)
-        return self.outputs("unbroken.")
+        self.consume("--group", f"{self.name}-unbroken", *arguments, session_timeout=10)
+        return self.outputs(f"{self.name}-unbroken.")
 
 
 class Worker:
@@ -240,6 +235,10 @@ class Worker:
     @property
     def stderr(self):
         return self._err.read_text()
+
+    @property
+    def stdout(self):
+        return self._out.read_text()
 
     @property
     def stdout_size(self):

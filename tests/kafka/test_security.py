@@ -1,4 +1,4 @@
-"""TLS, logins and the ACLs that docs/kafka.md lists, on a real broker."""
+"""TLS, logins and the ACLs that docs/kafka-clusters.md lists, on a real broker."""
 
 import pytest
 from kafka.admin import (

@@ -35,9 +35,11 @@ def rows(count, faulty=()):
     ]
 
 
-def with_topic_id(entry, old, new):
-    """The broker chooses a topic's id. All ids are as long, so only the checksum changes with it."""
-    data = zstandard.decompress(base64.b64decode(entry)).replace(old.encode(), new.encode())
+def rewritten(entry, replacements):
+    """The broker chooses a topic's id. With texts that are as long, only the checksum changes."""
+    data = zstandard.decompress(base64.b64decode(entry))
+    for old, new in replacements.items():
+        data = data.replace(old.encode(), new.encode())
     return zstandard.compress(data[:16] + struct.pack("<I", zlib.crc32(data[20:])) + data[20:])
 
 
@@ -52,15 +54,21 @@ def publish(topic, writer, state, incidents):
         producer.commit_transaction()
 
 
-def left_behind(topic, fixture, *, has_incidents):
-    topic.name, topic.group = fixture["topic"], f"streammahal.{fixture['topic']}"
+def left_behind(topic, fixture, *, has_incidents, name=None, group_prefix="streammahal"):
+    topic.name = name or fixture["topic"]
+    topic.group = f"{group_prefix}.{topic.name}"
     topic.create(topic.name)
     topic.create(f"{topic.name}.state", cleanup_policy="compact")
     topic.create(f"{topic.name}.incidents")
     topic.send([(None, b"already read")] * fixture["position"])
     with topic.admin() as admin:
-        ids = fixture["topic_id"], str(admin.describe_topics([topic.name])[0]["topic_id"])
-    state = {key: with_topic_id(entry, *ids) for key, entry in fixture["state"].items()}
+        topic_id = str(admin.describe_topics([topic.name])[0]["topic_id"])
+    texts = {
+        fixture["topic_id"]: topic_id,
+        f'"streammahal.{fixture["topic"]}"': f'"{topic.group}"',
+        f'"{fixture["topic"]}"': f'"{topic.name}"',
+    }
+    state = {key: rewritten(entry, texts) for key, entry in fixture["state"].items()}
     published = [json.loads(each) for each in fixture["incidents"]]
     publish(topic, "ours", state, published if has_incidents else [])
     return published
@@ -109,3 +117,18 @@ def test_pending_notifications_go_out_once_even_if_the_incidents_have_expired(ne
         topic.consume(*flags)
         topic.consume(*flags)
     assert_each_opens_and_resolves_once([each for body in bodies for each in body["incidents"]], published)
+
+
+def test_a_named_group_keeps_the_plain_topics_and_the_usual_group_keeps_out_of_them(new_topic):
+    topic, fixture = new_topic(), FIXTURE["plain"]
+    left_behind(topic, fixture, has_incidents=True, name=fixture["topic"].upper(), group_prefix="productions")
+    group = "--group", topic.group, "--state-topic", f"{topic.name}.state"
+    topic.send(rows(5, faulty=["calm"]))
+    topic.consume("--key", "device", *group)
+    topic.run("state reset", *group)
+    topic.send([(None, b"{")])
+    topic.consume("--key", "device", *group, code=1)
+    assert "calm" in {each["key"] for each in topic.read("outliers")} and len(topic.read("rejected")) == 1
+    assert (
+        "has the outputs of another group" in topic.consume("--state-topic", f"{topic.name}.s", code=2).stderr
+    )
