@@ -3,6 +3,7 @@
 import base64
 import json
 import math
+import ssl
 import subprocess
 import sys
 import uuid
@@ -267,13 +268,30 @@ def test_a_password_in_the_address_is_not_shown():
     assert "hunter2" not in str(raised.value)
 
 
-def test_avro_gives_the_verdicts_of_json_once_the_registry_is_back(new_topic):
+@pytest.fixture
+def own_authority(tmp_path):
+    """A self-signed certificate, and a server's context for it."""
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    request = "req -x509 -nodes -newkey ed25519 -subj /CN=registry -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(["openssl", *request.split(), "-out", certificate, "-keyout", key], check=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    return certificate, context
+
+
+def test_a_registry_that_is_not_trusted_names_the_flag(own_authority):
+    with registry(REPLIES, own_authority[1]) as server, pytest.raises(StreamMahalError, match="--tls-ca"):
+        decoded([pump(1.0)], server.url)
+
+
+def test_avro_gives_the_verdicts_of_json_once_the_registry_behind_tls_is_back(new_topic, own_authority):
     plain, avro, pairs, schema = new_topic(), new_topic(), readings(1500), reading_schema()
     plain.send(pairs)
     avro.send([(key, as_avro(9, schema, json.loads(value))) for key, value in pairs])
-    replies = {"/schemas/ids/9": (503, {})}
-    with registry(replies) as server:
-        worker = avro.start("consume", "--exit-at-end", "--emit", "all", "--schema-registry", server.url)
+    replies, (certificate, tls) = {"/schemas/ids/9": (503, {})}, own_authority
+    with registry(replies, tls) as server:
+        flags = "--schema-registry", server.url, "--tls-ca", certificate, "--no-tls"
+        worker = avro.start("consume", "--exit-at-end", "--emit", "all", *flags)
         worker.wait_for("HTTP 503")
         replies["/schemas/ids/9"] = {"schema": json.dumps(schema)}
         lines = worker.finish().lines
