@@ -64,7 +64,7 @@ class Tracker:
         self._features = verdicts.features
         by_key, known = Rules(rules, overrides), self._slots
         rows = Rows(
-            self._rows,
+            self.rows,
             verdicts.slots,
             np.require(batch.positions, np.int64, ["C", "W"]),
             np.full(len(batch), np.nan)
@@ -132,7 +132,7 @@ class Tracker:
     @property
     def last_time(self) -> float:
         """The time of the last record; NaN if it had none."""
-        return float(self._silences.clock["time"]) if self._rows else np.nan
+        return float(self._silences.clock["time"]) if self.rows else np.nan
 
     def silent_after(self, rules: IncidentSettings) -> float:
         """Seconds of the wall clock, without any record, after which to call `fall_silent`."""
@@ -151,7 +151,7 @@ class Tracker:
         slots = [slot_of.get(incident.key, NONE) for incident in incidents]
         self._features = tuple(features)
         names, resolve_after = list(map(str, features)), IncidentSettings().resolve_after
-        episodes = stored.from_records(incidents, slots, names, self._rows, resolve_after)
+        episodes = stored.from_records(incidents, slots, names, self.rows, resolve_after)
         is_lost = episodes["slot"] == NONE
         self._loosen(episodes[is_lost], np.array([incident.key for incident in incidents], object)[is_lost])
         self._episodes.replace(np.concatenate([self._episodes.live(), episodes[~is_lost]], dtype=EPISODE))
@@ -188,7 +188,8 @@ class Tracker:
         return tracker
 
     @property
-    def _rows(self) -> int:
+    def rows(self) -> int:
+        """How many the stream has had. Episodes number their rows by it."""
         return int(self._silences.clock["rows"])
 
     @property
@@ -202,8 +203,8 @@ class Tracker:
             self._slots == len(paces) == slots
             and len(self._loose) == len(self._loose_keys)
             and ((episodes["slot"] >= 0) & (episodes["slot"] < slots)).all()
-            and every["first_row"].max(initial=NONE) < self._rows < 2**62
-            and paces["row"].max(initial=0) <= self._rows
+            and every["first_row"].max(initial=NONE) < self.rows < 2**62
+            and paces["row"].max(initial=0) <= self.rows
             and not every["ending"].any()
             and every["feature"].max(initial=NONE) < len(self._features)
             and np.r_[every["reason"], every["peak_reason"], 0].max() < len(REASONS)

@@ -30,7 +30,10 @@ class Sink(Protocol):
 
 class Observer(Protocol):
     def observe(self, outcomes: list[Outcome]) -> None:
-        """Take the final outcomes of a poll. Unlike a sink, it hears of idle polls too."""
+        """Take the final outcomes of a poll. Unlike a sink, it hears of idle polls too.
+
+        Their verdicts have `bands`.
+        """
 
 
 def run(
@@ -44,7 +47,9 @@ def run(
     last = False
     while not last:
         batches = source.poll()
-        outcomes = [pipelines[batch.origin].step(batch) for batch in batches or ()]
+        outcomes = [
+            pipelines[batch.origin].step(batch, bands=observer is not None) for batch in batches or ()
+        ]
         last = batches is None or stop.is_set()
         final = source.commit(outcomes, last=last)
         for outcome in final:

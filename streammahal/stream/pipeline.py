@@ -50,6 +50,10 @@ class Outcome:
     incidents: Incidents
     muted: Bools | None = None
     """A bool for each row; None if no row is muted."""
+    first_row: int = 0
+    """How many rows the stream had before these, in all of its runs."""
+    records: int = 0
+    """How many went in. Those of a window come out later, as one row."""
 
     @property
     def muted_count(self) -> int:
@@ -145,17 +149,20 @@ class Pipeline:
         if mute.keys != "*" and not isinstance(self.model, KeyedDetector):
             raise SettingsError(f"The mute of {mute.keys!r} fits nothing: without --key, only '*' does.")
 
-    def step(self, records: Batch) -> Outcome:
+    def step(self, records: Batch, *, bands: bool = False) -> Outcome:
         batch = self.rows_of(records)
         if len(records) or len(batch):  # empty windows tell of an outage themselves
             self._last_record_at = time.monotonic()
         if len(records):
             self._ahead = 0.0 if records.times is None else _lead(records.times[-1], self.clock)
-        verdicts, muted = self.learn(batch)
+        verdicts, muted = self.learn(batch, bands=bands)
+        first_row = self._tracker.rows
         incidents = self._tracker.step(
             batch, verdicts, self.rules, overrides=self._rules_by_key, muted=muted, is_muted=self._is_muted
         )
-        return Outcome(batch, verdicts, self.model, self._with_unit(incidents), muted)
+        return Outcome(
+            batch, verdicts, self.model, self._with_unit(incidents), muted, first_row, len(records)
+        )
 
     def rows_of(self, records: Batch) -> Batch:
         """The shaper's part of a step. A value that means "no reading" must not go into a window's mean."""
@@ -165,7 +172,7 @@ class Pipeline:
             )
         return self.shaper.step(records)
 
-    def learn(self, batch: Batch) -> tuple[Verdicts, Bools | None]:
+    def learn(self, batch: Batch, *, bands: bool = False) -> tuple[Verdicts, Bools | None]:
         """The model's part of a step: the verdicts, and which rows were muted."""
         muted = muted_rows(self.mutes, batch, self.clock, self._timezone) if self.mutes else None
         if batch.windows and batch.windows.is_partial.any():  # its count is low for no fault
@@ -177,6 +184,7 @@ class Pipeline:
             "times": batch.times,
             "utc_offsets": batch.utc_offsets,
             "explain": False if explained is None else explained,
+            "bands": bands,
         }
         if isinstance(self.model, KeyedDetector):
             keys = () if batch.keys is None else batch.keys

@@ -126,19 +126,19 @@ class LeftOut:
 
     def __init__(self) -> None:
         self.records = self.unjudged = 0
-        self._keys: dict[str, None] = {}
+        self.keys: dict[str, None] = {}
 
     def add(self, outcome: Outcome) -> None:
         rows, keys = outcome.left_out, outcome.batch.keys
         if len(rows) and keys is not None:
             self.records += len(rows)
             self.unjudged += int(np.count_nonzero(~outcome.verdicts.is_warm[rows]))
-            if len(self._keys) < MOST_COUNTED:
-                self._keys |= dict.fromkeys(keys.gather(rows).unique(maintain_order=True))
+            if len(self.keys) < MOST_COUNTED:
+                self.keys |= dict.fromkeys(keys.gather(rows).unique(maintain_order=True))
 
     def __str__(self) -> str:
-        keys = "at least " * (len(self._keys) >= MOST_COUNTED) + _count(len(self._keys), "key")
-        what = f"{_count(self.records, 'record')} of {keys} ({listed(self._keys, 5)})"
+        keys = "at least " * (len(self.keys) >= MOST_COUNTED) + _count(len(self.keys), "key")
+        what = f"{_count(self.records, 'record')} of {keys} ({listed(self.keys, 5)})"
         return f"Left out for lack of room: {what}. Raise --max-keys to watch them."
 
 

@@ -21,25 +21,27 @@ class _Run(Collector):
         self._monitor = monitor
 
     def collect(self) -> Iterator[Metric]:
-        totals, probes = self._monitor.totals, self._monitor.probes
+        monitor, tally, probes = self._monitor, self._monitor.tally, self._monitor.probes
         for name, about, count in (
-            ("records", "Records scored or learned in warm-up.", totals.records),
-            ("flagged", "Records flagged as outliers.", totals.flagged),
-            ("rejected", "Records set aside as unusable.", totals.rejected),
+            ("records", "Records scored or learned in warm-up.", tally.records),
+            ("rows", "Rows scored or learned: windows with --window, and else records.", tally.rows),
+            ("flagged", "Rows flagged as outliers.", tally.flagged),
+            ("rejected", "Records set aside as unusable.", tally.rejected),
             ("tombstones", "Kafka tombstones skipped.", probes.tombstones()),
-            ("incidents", "Incidents opened.", totals.incidents),
-            ("evictions", "Keys dropped to make room for others.", totals.evictions),
-            ("left_out", "Records whose key has no model, for lack of room.", totals.left_out),
-            ("muted", "Records under a mute.", totals.muted),
+            ("incidents", "Incidents opened.", tally.incidents),
+            ("evictions", "Keys dropped to make room for others.", tally.evictions),
+            ("left_out", "Records whose key has no model, for lack of room.", tally.left_out.records),
+            ("muted", "Rows under a mute.", tally.muted),
             ("failed_deliveries", "Attempts to notify that failed.", probes.failed_deliveries()),
         ):
             yield CounterMetricFamily(f"streammahal_{name}", about, count)
         for name, about, level in (
-            ("records_per_second", "Records a second, over the last few seconds.", totals.rate),
-            ("open_incidents", "Incidents open now.", totals.open_incidents),
-            ("active_mutes", "Mutes in force now.", len(self._monitor.mutes)),
-            ("keys", "Models held: one a key, or one a partition if there is no key.", totals.models),
-            ("warming_keys", "Models still in warm-up.", totals.warming),
+            ("records_per_second", "Records a second, over the last few seconds.", monitor.rate),
+            ("healthy", "1 while /health answers ok, and else 0.", monitor.problem() is None),
+            ("open_incidents", "Incidents open now.", monitor.open_incidents),
+            ("active_mutes", "Mutes in force now.", len(monitor.mutes)),
+            ("keys", "Models held: one a key, or one a partition if there is no key.", monitor.models),
+            ("warming_keys", "Models still in warm-up.", monitor.warming),
             ("pending_deliveries", "Notifications not yet delivered.", probes.pending_deliveries()),
         ):
             yield GaugeMetricFamily(f"streammahal_{name}", about, level)

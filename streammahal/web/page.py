@@ -12,18 +12,19 @@ import msgspec
 import numpy as np
 
 View = Literal["monitor", "explore", "figures"]
+_MORE_SCRIPTS = {"monitor": ["words.js", "axis.js", "charts.js", "lists.js", "details.js"]}
+_MORE_STYLES = {"monitor": ["monitor.css"]}
 
 
 def render(view: View, title: str, data: object) -> bytes:
-    """The page. Users' text reaches it only as JSON, which the scripts show as text."""
+    """The page. Users' text reaches it only as packed JSON, which the scripts show as text."""
     page = Template(_static("page.html")).substitute(
         title=html.escape(title),
-        style=_static("style.css"),
+        style="".join(map(_static, ["style.css", *_MORE_STYLES.get(view, ())])),
         body=_static(f"{view}.html"),
-        # No text can end the script element, or open a comment in it, without a "<".
-        data=to_json(data).decode().replace("<", "\\u003c"),
+        data=_packed(to_json(data)),
         library=_chart_library(),
-        script=_static("common.js") + _static(f"{view}.js"),
+        script="".join(map(_static, ["common.js", *_MORE_SCRIPTS.get(view, ()), f"{view}.js"])),
     )
     return page.encode(errors="replace")
 
@@ -44,5 +45,8 @@ def _static(name: str) -> str:
 @cache
 def _chart_library() -> str:
     """Plotly's script, from its own package. It is 4.7 MB as shipped and 1.9 MB packed."""
-    script = (files("plotly") / "package_data" / "plotly.min.js").read_bytes()
-    return base64.b64encode(gzip.compress(script, compresslevel=4, mtime=0)).decode()
+    return _packed((files("plotly") / "package_data" / "plotly.min.js").read_bytes())
+
+
+def _packed(content: bytes) -> str:
+    return base64.b64encode(gzip.compress(content, compresslevel=4, mtime=0)).decode()

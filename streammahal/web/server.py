@@ -14,11 +14,13 @@ from urllib.parse import parse_qsl, urlsplit
 from prometheus_client.exposition import choose_encoder
 
 from streammahal.errors import StreamMahalError
+from streammahal.web.details import find_incident, incident_details, key_details, overall_details
 from streammahal.web.metrics import registry_of
 from streammahal.web.monitor import Monitor
+from streammahal.web.overview import IncidentTable, overview
 from streammahal.web.page import render, to_json
-from streammahal.web.views import live_view
 
+LISTED, MOST_LISTED = 100, 2000
 _TEXT = "text/plain; charset=utf-8"
 
 
@@ -87,12 +89,14 @@ class _Handler(BaseHTTPRequestHandler):
                 problem = monitor.problem()
                 status = HTTPStatus.SERVICE_UNAVAILABLE if problem else HTTPStatus.OK
                 return status, _TEXT, f"{problem or 'ok'}\n".encode()
-            case "/" | "/state" if self._is_from_elsewhere():
+            case "/" | "/state" | "/key" | "/incident" if self._is_from_elsewhere():
                 return HTTPStatus.FORBIDDEN, _TEXT, b"Open this page as localhost, or give --serve a host.\n"
             case "/":
                 return HTTPStatus.OK, "text/html; charset=utf-8", render("monitor", monitor.title, None)
-            case "/state":
-                return HTTPStatus.OK, "application/json", to_json(live_view(monitor, dict(parse_qsl(query))))
+            case "/state" | "/key" | "/incident":
+                with monitor.lock:
+                    data = _data(monitor, path, dict(parse_qsl(query, keep_blank_values=True)))
+                return HTTPStatus.OK, "application/json", to_json(data)
         return HTTPStatus.NOT_FOUND, _TEXT, b"There are /, /metrics and /health.\n"
 
     def _is_from_elsewhere(self) -> bool:
@@ -101,6 +105,18 @@ class _Handler(BaseHTTPRequestHandler):
             return self.server.is_local and not _is_loopback(urlsplit(f"//{self.headers['Host']}").hostname)
         except ValueError:
             return True
+
+
+def _data(monitor: Monitor, path: str, asked: dict[str, str]) -> object:
+    key = asked.get("key")
+    if path == "/incident":
+        held = find_incident(IncidentTable(monitor), key, asked.get("incident", ""))
+        return held and incident_details(held)
+    if path == "/key":
+        return overall_details(monitor) if key is None else key_details(monitor, IncidentTable(monitor), key)
+    digits = asked.get("most", "")[:9]
+    most = min(int(digits), MOST_LISTED) if digits.isdecimal() else LISTED
+    return overview(monitor, find=asked.get("find", ""), incidents=most, keys=most)
 
 
 def _is_loopback(host: str | None) -> bool:

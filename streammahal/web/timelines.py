@@ -1,158 +1,134 @@
-"""Score against time in fixed memory. Records share a cell as the stream grows, and a cell keeps its peak."""
+"""Each key's scores over the whole run, in fixed memory.
 
-import time
+A line is a row of cells, and a cell keeps the highest score of its records. When a line is full,
+neighbouring cells merge, and each takes twice as many records from then on.
+"""
+
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streammahal.arrays import Bools, Floats, Ints
-from streammahal.compiling.jit import in_place, kernel, routine, step
-from streammahal.estimators.verdicts import Verdicts
+from streammahal.arrays import Floats, Ints
+from streammahal.compiling.jit import in_place, routine, step
 
-CELLS = 1024
-RECENT_SECONDS = 300
-ALL = 0
-"""The line that every record is on, besides its key's."""
+MOST_CELLS = 1024
+_FEWEST_CELLS = 8
 
-_DETAILED_LINES = 32  # later ones have an eighth of the cells, which keeps a large fleet in the cache
-_HIGHEST = 1e290  # leaves room for sums
-
-_CELL = np.dtype([(name, "f8") for name in ("peak", "at", "total", "count")])
-# All that a row touches. `pending` goes into the cells when it fills one, or the batch ends.
-_HEAD = np.dtype([("pending", _CELL), *[(name, "i8") for name in ("room", "cell", "doublings", "flags")]])
+_CELL = np.dtype([("score", "f8"), ("time", "f8"), ("position", "i8")])
+# All that a row touches until its cell is full. `highest` is the cell being filled.
+_HEAD = np.dtype(
+    [("highest", _CELL), *[(name, "i8") for name in ("code", "rows", "flags", "filled", "cells", "each")]]
+)
 
 Records = NDArray[np.void]
 
 
 class Timeline(NamedTuple):
-    """Scores are squared distances in units of the threshold."""
+    """In the order of the stream."""
 
-    at: Floats
-    peak: Floats
-    mean: Floats
-    records: int
+    position: Ints
+    time: Floats
+    score: Floats
+    each: int
+    """How many rows a point is the highest of."""
 
 
 class Timelines:
-    """Numbered lines, each over the whole run and, a cell a second, over the last few minutes."""
+    """A line for each slot of a model. It starts afresh when another key takes the slot."""
 
-    def __init__(self, lines: int) -> None:
-        self._heads = np.zeros(lines, _HEAD)
-        self._whole = np.zeros((CELLS, lines), _CELL)
-        self._recent = np.zeros((RECENT_SECONDS, lines), _CELL)
-        self._seconds = np.full(RECENT_SECONDS, -np.inf)
-        self._last_at = np.nan
-        self._heads["room"] = 1
+    def __init__(self) -> None:
+        self._heads = np.zeros(0, _HEAD)
+        self._cells = np.zeros((0, MOST_CELLS), _CELL)
 
-    def add(self, lines: Ints, at: Floats, verdicts: Verdicts) -> None:
-        """Put each row on its line, if that is not ALL, and on ALL."""
-        second = int(time.monotonic())
-        cell = second % RECENT_SECONDS
-        if self._seconds[cell] != second:
-            self._seconds[cell], self._recent[cell] = second, 0
-        if np.isnan(self._last_at):
-            self._last_at = np.fmin.reduce(at, initial=np.nan)
-        scores = verdicts.distance_sq, verdicts.threshold_sq, verdicts.is_warm
-        self._last_at = _add(self._heads, self._whole, self._recent[cell], lines, at, self._last_at, *scores)
-        np.add.at(self._heads["flags"], lines[verdicts.flagged], 1)
+    def fit(self, lines: int, most_bytes: int) -> None:
+        """Make room for this many lines. The more there are, the fewer cells each has."""
+        lines = max(1 << (lines - 1).bit_length(), len(self._heads))
+        cells = max(min(most_bytes // (lines * _CELL.itemsize), self._cells.shape[1]) // 2 * 2, _FEWEST_CELLS)
+        if (lines, cells) != self._cells.shape:
+            _shorten_all(self._heads, self._cells, cells)
+            old, used = self._cells, self._heads["cells"].max(initial=0)
+            self._cells = np.zeros((lines, cells), _CELL)
+            self._cells[: len(old), :used] = old[:, :used]
+            self._heads = np.concatenate([self._heads, np.zeros(lines - len(self._heads), _HEAD)])
 
-    def clear(self, line: int) -> None:
-        if self._heads[line]["cell"]:  # memory that was never used stays untouched
-            self._whole[: self._heads[line]["cell"] + 1, line] = self._recent[:, line] = 0
-        self._heads[line] = 0
-        self._heads[line]["room"] = 1
+    def add(self, slots: Ints, codes: Ints, positions: Ints, times: Floats, scores: Floats) -> Ints:
+        """For each row, how many of its key came before. A slot of -1 has no line."""
+        ordinals = np.empty(len(slots), np.int64)
+        _add(self._heads, self._cells, slots, codes, positions, times, scores, ordinals)
+        return ordinals
 
-    def flags(self) -> list[int]:
-        """Flagged records, by line."""
-        return list(self._heads["flags"].tolist())
+    def flags(self, lines: int) -> Ints:
+        """Flagged rows, by slot."""
+        flags = self._heads["flags"][:lines]
+        return np.pad(flags, (0, lines - len(flags)))
 
-    def read(self, line: int, *, recent: bool = False, points: int = CELLS) -> Timeline:
-        """At most `points` points, in order of time."""
-        if recent:
-            cells = self._recent[self._seconds > time.monotonic() - RECENT_SECONDS, line]
-        else:
-            cells = self._whole[: self._heads[line]["cell"] + 1, line]
-        cells = cells[cells["count"] > 0]
-        cells = cells[np.argsort(cells["at"], kind="stable")]
-        while len(cells) > points:
-            cells = cells[: _halve(cells)]
-        peak, mean = _four_digits(cells["peak"]), _four_digits(cells["total"] / cells["count"])
-        return Timeline(cells["at"], peak, mean, int(cells["count"].sum()))
-
-
-def _four_digits(scores: Floats) -> Floats:
-    scale = 10.0 ** (3 - np.floor(np.log10(np.clip(scores, 1e-3, 1e3))))
-    rounded: Floats = np.round(scores * scale) / scale
-    return rounded
+    def read(self, line: int, points: int = MOST_CELLS) -> Timeline | None:
+        """At most this many points. None if the line has had no row."""
+        if line >= len(self._heads) or not (head := self._heads[line])["rows"]:
+            return None
+        cells = self._cells[line, : head["cells"] + 1].copy()
+        cells[-1] = head["highest"]
+        cells = cells[: head["cells"] + (head["filled"] > 0)]
+        merged = max(-(-len(cells) // points), 1)
+        scores = np.append(cells["score"], np.zeros(-len(cells) % merged)).reshape(-1, merged)
+        cells = cells[np.arange(0, len(cells), merged) + scores.argmax(axis=1)]
+        return Timeline(cells["position"], cells["time"], cells["score"], int(head["each"]) * merged)
 
 
 @step
-def _merge(cell: Any, peak: float, at: float, total: float, count: float) -> None:
-    cell.at = at if peak >= cell.peak else cell.at
-    cell.peak = max(peak, cell.peak)
-    cell.total += total
-    cell.count += count
-
-
-@step
-def _move(source: Any, target: Any) -> None:
-    _merge(target, source.peak, source.at, source.total, source.count)
-    source.peak = source.total = source.count = 0.0
-
-
-@kernel
-def _halve(cells: Records) -> int:
-    """Merge neighbours in place, and say how many cells are left."""
-    for index in range(1, len(cells)):
-        _move(cells[index], cells[index // 2])
-    return (len(cells) + 1) // 2
+def _put(cell: Any, score: float, time: float, position: int) -> None:
+    cell.score, cell.time, cell.position = score, time, position
 
 
 @routine
-def _settle(heads: Records, whole: Records, recent: Records, line: int) -> None:
+def _shorten(heads: Records, cells: Records, line: int, limit: int) -> None:
+    """Merge neighbours until the line has room."""
     head: Any = heads[line]
-    pending = head.pending
-    _merge(recent[line], pending.peak, pending.at, pending.total, pending.count)
-    _move(pending, whole[head.cell, line])
-    if not head.room:
-        head.cell += 1
-        if head.cell == (CELLS if line <= _DETAILED_LINES else CELLS // 8):
-            head.cell = _halve(whole[: head.cell, line])
-            head.doublings += 1
-        head.room = 1 << head.doublings
+    while head.cells >= limit:
+        for index in range(0, head.cells, 2):
+            left: Any = cells[line, index]
+            right: Any = cells[line, min(index + 1, head.cells - 1)]
+            higher = left if left.score >= right.score else right
+            _put(cells[line, index // 2], higher.score, higher.time, higher.position)
+        head.cells, head.each = (head.cells + 1) // 2, 2 * head.each
 
 
-@step
-def _fills(head: Any, score: float, at: float) -> bool:
-    _merge(head.pending, score, at, score, 1.0)
-    head.room -= 1
-    return not head.room
+@in_place
+def _shorten_all(heads: Records, cells: Records, limit: int) -> None:
+    for line in range(len(heads)):
+        _shorten(heads, cells, line, limit)
 
 
 @in_place
 def _add(
     heads: Records,
-    whole: Records,
-    recent: Records,
-    lines: Ints,
-    at: Floats,
-    last_at: float,
-    distance_sq: Floats,
-    threshold_sq: Floats,
-    is_warm: Bools,
-) -> float:
-    for row, line in enumerate(lines):
-        if not np.isnan(at[row]):  # a record with no time is drawn at the time of the one before
-            last_at = at[row]
-        score = distance_sq[row] / threshold_sq[row]
-        if is_warm[row] and score >= 0:
-            score = min(score, _HIGHEST)
-            if _fills(heads[ALL], score, last_at):
-                _settle(heads, whole, recent, ALL)
-            if line != ALL and _fills(heads[line], score, last_at):
-                _settle(heads, whole, recent, line)
-    for line in range(len(heads)):
-        if heads[line]["pending"]["count"]:
-            _settle(heads, whole, recent, line)
-    return last_at
+    cells: Records,
+    slots: Ints,
+    codes: Ints,
+    positions: Ints,
+    times: Floats,
+    scores: Floats,
+    ordinals: Ints,
+) -> None:
+    for row in range(len(slots)):
+        line, score, ordinals[row] = slots[row], scores[row], 0
+        if line < 0:
+            continue
+        head: Any = heads[line]
+        if head.code != codes[row] or not head.rows:
+            head.code, head.rows, head.flags, head.filled, head.cells, head.each = codes[row], 0, 0, 0, 0, 1
+        ordinals[row] = head.rows
+        head.rows += 1
+        if np.isnan(score):
+            continue
+        head.flags += score > 1
+        highest = head.highest
+        if not head.filled or score > highest.score:
+            _put(highest, score, times[row], positions[row])
+        head.filled += 1
+        if head.filled >= head.each:
+            _put(cells[line, head.cells], highest.score, highest.time, highest.position)
+            head.filled, head.cells = 0, head.cells + 1
+            if head.cells == cells.shape[1]:
+                _shorten(heads, cells, line, cells.shape[1])

@@ -7,19 +7,14 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-import polars as pl
-
 from streammahal.errors import SettingsError
-from streammahal.records.batch import Batch
 from streammahal.storage import PathLike, write_atomically
 from streammahal.stream.loop import Pipelines
-from streammahal.stream.pipeline import Pipeline
-from streammahal.stream.settings import ModelSettings
+from streammahal.stream.preload import preload
 from streammahal.stream.sinks import Tally
 from streammahal.web.monitor import Monitor
 from streammahal.web.probes import Probes
-from streammahal.web.report import report_html
+from streammahal.web.report import report_data, report_html
 from streammahal.web.settings import parse_address
 
 log = logging.getLogger(__name__)
@@ -58,17 +53,16 @@ def watching(
             from streammahal.web.server import serving
 
             url = stack.enter_context(serving(monitor, *parse_address(serve)))
-            _load_kernels()
+            _preload()
             log.info("Serving %s with /metrics and /health", url)
         yield Watcher(monitor, path, url)
 
 
-def _load_kernels() -> None:
+def _preload() -> None:
     """Watch one made-up incident, so that a live stream's first records do not wait for compiled code."""
-    values = np.array([[0.0], [1.0], [2.0], [1e6]])
-    batch = Batch(("x",), values, np.arange(len(values)), pl.Series(["key"] * len(values)))
-    outcome = Pipeline.start(ModelSettings(textbook=True, warmup=3), keyed=True).step(batch)
-    Monitor("", {}, Tally(), live=True).write(outcome)
+    monitor = Monitor("", {}, Tally())
+    preload(keyed=True, observer=monitor)
+    report_data(monitor)
 
 
 def _writable(path: Path) -> Path:

@@ -1,7 +1,12 @@
+import math
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
+
+from streammahal.web import monitor
+
+expect.set_options(timeout=30_000)
 
 OFFLINE = [
     "--disable-gpu",
@@ -25,18 +30,28 @@ def browser():
 @pytest.fixture
 def visit(browser):
     """Opens a file or a URL. A script error, or a request to anywhere else, fails the test."""
-    faults = []
-    page = browser.new_page(viewport={"width": 1280, "height": 900})
-    page.on("pageerror", faults.append)
-    page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
+    faults, pages = [], []
 
-    def open_page(place):
+    def open_page(place, address="", *, ready=".main-svg", **device):
         url = place if isinstance(place, str) else place.as_uri()
-        page.on("request", lambda request: request.url.startswith(url) or faults.append(request.url))
-        page.goto(url)
-        page.wait_for_selector(".main-svg")
+        page = browser.new_page(**{"viewport": {"width": 1280, "height": 900}} | device)
+        pages.append(page)
+        page.on("pageerror", faults.append)
+        page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
+        page.on(
+            "request", lambda request: request.url.startswith((url, "data:")) or faults.append(request.url)
+        )
+        page.goto(url + address)
+        page.wait_for_selector(ready)
         return page
 
     yield open_page
-    page.close()
+    for page in pages:
+        page.close()
     assert faults == []
+
+
+@pytest.fixture(autouse=True)
+def survey_at_every_poll(monkeypatch):
+    monkeypatch.setattr(monitor, "_SURVEY_SECONDS", 0)
+    monkeypatch.setattr(monitor, "_SURVEY_SHARE", math.inf)

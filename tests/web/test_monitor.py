@@ -3,117 +3,142 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from streammahal.records.batch import Partition
-from streammahal.stream.sinks import Tally
-from streammahal.web.cases import STRONGEST_IN_REPORT
-from streammahal.web.following import MOST_KEYS
-from streammahal.web.probes import Probes
-from streammahal.web.views import live_view, report_view
-from streammahal.web.watch import watching
-from tests.web.runs import START, Feed, batches, readings
+from streammahal.records.batch import Batch, Partition, Reject
+from streammahal.web import history
+from streammahal.web.details import find_incident, incident_details, key_details
+from streammahal.web.incident_plots import MARGIN
+from streammahal.web.overview import IncidentTable, overview
+from streammahal.web.page import to_json
+from streammahal.web.report import MOST_KEYS, report_data
+from streammahal.web.set_aside import MOST_KINDS, SetAside
+from tests.web.runs import batches, feeding, fleet, readings
 
 
-def report_on(tmp_path, values, keys=None, **options):
-    with watching("test", {}, Tally(), report=tmp_path / "report.html") as watcher:
-        feed = Feed(watcher)
-        feed.play(batches(values, keys, **options))
-        watcher.finish()
-    return report_view(watcher.monitor), feed
+def details_of(feed, incident):
+    return incident_details(find_incident(IncidentTable(feed.monitor), incident.key, incident.id))
 
 
-@pytest.mark.parametrize("size", [None, 7])
-def test_the_ellipse_is_that_of_the_keys_model_before_the_peak(tmp_path, size):
-    values, keys = readings(2000), ["a", "b"] * 1000
-    values[1::2] += 100
-    values[1001:1011:2, 1] += [3, 9, 3, 3, 3]
-    values[1500::2] *= 5  # what another key does, or this one learns later, must not show
-    view, _ = report_on(tmp_path, values, keys, size=size)
-
-    (incident,) = (each for each in view["incidents"] if each["name"] == "b")
-    assert (incident["from"], incident["status"]) == (START + 1001, "resolved")
-    portrait = view["portraits"][incident["id"]]
-    assert portrait.features == ["pressure", "flow"]
-    earlier = values[1:1003:2, 1::-1]
-    np.testing.assert_allclose(portrait.mean, earlier.mean(axis=0))
-    np.testing.assert_allclose(portrait.covariance, np.cov(earlier.T))
-    np.testing.assert_array_equal(portrait.peak, values[1003, 1::-1])
-    np.testing.assert_array_equal(portrait.normal[::-1], earlier[-101:-1])
-    np.testing.assert_array_equal(portrait.flagged[::-1], values[1001:1011:2, 1::-1])
+@pytest.mark.parametrize("seed", range(4))
+def test_an_incidents_plot_does_not_depend_on_batches_or_on_how_many_rows_are_held(monkeypatch, seed):
+    random = np.random.default_rng(seed)
+    values, keys = fleet(3, 8000)
+    for start in random.integers(500, 7900, 6):
+        values[random.integers(3) :: 3][start : start + random.integers(1, 400), 2] += 30
+    plots = []
+    for size, most_bytes in ((None, history.ROW_BYTES), (int(random.integers(50, 5000)), 300_000)):
+        monkeypatch.setattr(history, "ROW_BYTES", most_bytes)
+        with feeding(textbook=False) as feed:
+            feed.play(batches(values, keys, size=size))
+        plots.append([to_json(details_of(feed, incident)) for incident in feed.incidents])
+    assert feed.monitor.histories[None].recent.blocks[0].first > 15_000
+    assert len(plots[0]) >= 3
+    assert plots[0] == plots[1]
 
 
-def test_a_storm_leaves_exactly_the_strongest_incidents(tmp_path):
+def test_a_long_incident_keeps_the_rows_around_its_start_its_peak_and_its_end(monkeypatch):
+    monkeypatch.setattr(history, "ROW_BYTES", 200_000)
+    values = readings(12_000)
+    values[1000:9000, 2] += 30
+    values[5000, 2] += 30
+    with feeding(freeze_after=500) as feed:
+        feed.play(batches(values, size=700))
+    details = details_of(feed, *feed.incidents)
+    kept = [np.arange(row - MARGIN, row + MARGIN + 1) for row in (1000, 5000, 8999)]
+    np.testing.assert_array_equal(details["rows"]["position"], np.concatenate(kept))
+    assert details["rows"]["after_cuts"].tolist() == [len(kept[0]), 2 * len(kept[0])]
+    assert details["rows"]["position"][details["peak_index"]] == 5000
+
+
+def test_a_jump_is_shown_against_its_forecast_and_a_reading_outside_its_band_is_flagged():
+    values = np.random.default_rng(0).normal(size=(4000, 1)).cumsum(axis=0)
+    values[3000] += 40
+    with feeding(textbook=False) as feed:
+        feed.play(batches(values, features=("level",)))
+    details = details_of(feed, next(each for each in feed.incidents if each.peak_at == 3000))
+    (feature,), peak = details["rows"]["features"], details["peak_index"]
+    assert feature["is_forecast"]
+    assert feature["expected"][peak] == pytest.approx(details["causes"][0].expected, abs=0.01)
+    is_outside = np.abs(feature["value"] - feature["expected"]) > feature["reach"]
+    assert is_outside[peak]
+    assert (details["rows"]["score"][is_outside] > 1).all()
+
+
+def test_a_feature_that_comes_late_keeps_its_own_column():
+    values = readings(600)
+    with feeding() as feed:
+        feed.play(batches(values[:300, 1:], features=("pressure", "noise")))
+        feed.play(batches(values[300:], first=300))
+        feed.play(batches(values[:100, :1], features=("flow",), first=600))
+    rows = key_details(feed.monitor, IncidentTable(feed.monitor), "")["rows"]
+    drawn = {each["name"]: each["value"] for each in rows["features"]}
+    np.testing.assert_allclose(drawn["flow"], np.r_[values[400:, 0], values[:100, 0]], atol=1e-2)
+    np.testing.assert_allclose(drawn["noise"], np.r_[values[400:, 2], [np.nan] * 100], atol=1e-2)
+
+
+def test_a_storm_leaves_the_strongest_incidents_with_their_readings(monkeypatch):
+    monkeypatch.setattr(history, "ROW_BYTES", 2_000_000)
+    monkeypatch.setattr(history, "ENDED_INCIDENTS", 250)
     values = readings(100_000)
     values[1000::100, 2] += np.random.default_rng(1).uniform(40, 60, 990)
-    view, feed = report_on(tmp_path, values, size=3000)
-    every = {incident.id: incident for outcome in feed.outcomes for incident in outcome.incidents}
-    strongest = sorted(every, key=lambda name: -every[name].peak)[:STRONGEST_IN_REPORT]
-    assert view["totals"].incidents == len(every) > 4 * STRONGEST_IN_REPORT
-    assert {each["id"] for each in view["incidents"]} == set(strongest)
-    assert all(each["status"] == "resolved" and view["portraits"][each["id"]] for each in view["incidents"])
-
-
-def test_a_key_beyond_the_first_thousand_is_followed_from_its_incident(tmp_path):
-    count = MOST_KEYS + 100
-    values, keys = readings(100 * count), [f"key-{index}" for index in range(count)] * 100
-    values[90 * count - 1] += 1000
-    view, _ = report_on(tmp_path, values, keys, size=count)
-    incident = max(view["incidents"], key=lambda each: each["peak"])
-    assert (incident["name"], len(view["keys"])) == (keys[-1], MOST_KEYS)
-    timeline = view["timelines"][incident["key"]]
-    assert timeline["records"] == 11
-    assert timeline["peak"].max() == pytest.approx(incident["peak"], rel=1e-3)
+    with feeding(freeze_after=500) as feed:
+        feed.play(batches(values, size=3000))
+    data, strongest = report_data(feed.monitor), sorted(feed.incidents, key=lambda each: -each.peak)
+    assert data["run"]["opened"] == len(strongest) == 990
+    assert len(data["run"]["incidents"]) <= 500
+    assert [each["id"] for each in data["incidents"]] == [
+        each.id for each in strongest[: history.SAVED_PLOTS]
+    ]
+    assert all(each["peak_index"] is not None for each in data["incidents"])
 
 
 def test_a_full_report_stays_under_5_mb(tmp_path):
-    """Every limit is reached, so more rows would add nothing."""
-    rows, names = 1 << 19, [f"{index:04}" + "x" * 150 for index in range(MOST_KEYS)]
-    values, keys = readings(rows), np.arange(rows) % MOST_KEYS
-    values[(keys < 300) & (np.arange(rows) > rows - 45 * MOST_KEYS), 2] += np.logspace(2, 12, 300 * 45 - 1)
-    view, _ = report_on(tmp_path, values, [names[key] for key in keys], size=rows // 2)
-    assert (len(view["keys"]), len(view["incidents"])) == (MOST_KEYS, STRONGEST_IN_REPORT)
-    assert min(len(each.normal) + len(each.flagged) for each in view["portraits"].values()) > 130
-    assert (tmp_path / "report.html").stat().st_size < 5_000_000
+    values, keys = fleet(MOST_KEYS + 100, 140, "{:05}" + "x" * 60)
+    values[-2500:, 2] += np.logspace(2, 12, 2500)
+    with feeding(report=tmp_path / "out.html") as feed:
+        feed.play(batches(values, keys, size=100_000))
+    data = report_data(feed.monitor)
+    assert (len(data["keys"]), len(data["incidents"])) == (MOST_KEYS, history.SAVED_PLOTS)
+    assert (tmp_path / "out.html").stat().st_size < 5_000_000
 
 
-def test_memory_is_flat_under_endless_new_keys():
+def test_memory_is_flat_under_endless_new_keys(monkeypatch):
+    monkeypatch.setattr(history, "ROW_BYTES", 2_000_000)
     values, sizes = readings(50_000), []
-    with watching("test", {}, Tally(), serve=0) as watcher:
-        feed = Feed(watcher, max_keys=1000)
+    with feeding(serve=0, max_keys=1000) as feed:
         feed.write = lambda outcome: None
-        for turn in range(16):
+        for turn in range(12):
             if turn == 4:
                 tracemalloc.start()
             feed.play(batches(values, np.char.mod(f"{turn}-%d", np.arange(len(values)) // 50), size=10_000))
             sizes.append(tracemalloc.get_traced_memory()[0])
         tracemalloc.stop()
-    assert watcher.monitor.totals.evictions == 15_000
-    assert sizes[-1] < sizes[9] + 200_000
+    assert feed.monitor.tally.evictions == 11_000
+    assert sizes[-1] < sizes[6] + 200_000
 
 
 def test_a_revoked_partition_takes_its_models_and_open_incidents_along():
     first, second = Partition("t", 0), Partition("t", 1)
-    owned = {first: 3, second: 4}
     values = readings(300)
     values[-1] += 1000
-    with watching("t", {}, Tally(), serve=0, probes=Probes(lag=lambda: dict(owned))) as watcher:
-        feed, totals = Feed(watcher), watcher.monitor.totals
+
+    def listed():
+        run = overview(feed.monitor, incidents=9, keys=9)
+        return [sorted(each["key"] for each in run[part]) for part in ("keys", "incidents")]
+
+    with feeding(serve=0) as feed:
         feed.play([*batches(values, origin=first), *batches(values, origin=second)])
-        feed.idle_until(lambda: totals.open_incidents == totals.models == 2)
-        view = live_view(watcher.monitor, {})
-        assert ([key["name"] for key in view["keys"]], view["lag"]) == (["t[0]", "t[1]"], 7)
-        del owned[first], feed.pipelines[first]
-        feed.idle_until(lambda: totals.open_incidents == totals.models == 1)
-        assert [each["name"] for each in live_view(watcher.monitor, {})["incidents"]] == ["t[1]"]
+        assert listed() == [["t[0]", "t[1]"]] * 2
+        del feed.pipelines[first]
+        feed.play([])
+        assert (listed(), feed.monitor.open_incidents) == ([["t[1]"]] * 2, 1)
+        assert details_of(feed, feed.incidents[1])["key"] == "t[1]"
 
 
-def test_an_incident_that_opened_before_this_run_is_listed():
-    values = readings(310)
-    values[299] += 1000
-    before, after = batches(values, size=300)
-    with watching("t", {}, Tally(), serve=0) as watcher:
-        feed = Feed(watcher)
-        feed.pipeline(before).step(before)
-        feed.play([after])
-        feed.idle_until(lambda: watcher.monitor.cases.by_id)
-        (incident,) = live_view(watcher.monitor, {})["incidents"]
-    assert (incident["status"], incident["from"]) == ("open", START + 299)
+def test_reasons_are_counted_by_kind_and_the_kinds_are_bounded():
+    reasons = ["3 cells, not 4", "flow: 'x' is not a number", "9 cells, not 4", *("a" * n for n in range(99))]
+    batch, counts = Batch.empty(), SetAside()
+    batch.rejects = [Reject(row, reason, b"") for row, reason in enumerate(reasons)]
+    counts.add(batch)
+    cells, text, *others = counts.kinds.values()
+    assert (cells.count, cells.reason, cells.place, text.count) == (2, "9 cells, not 4", "row 2", 1)
+    assert len(others) == MOST_KINDS - 2

@@ -68,7 +68,10 @@ def test_the_server_is_read_only_and_keeps_its_data_from_other_sites():
         assert ask(f"{url}state", "POST").status_code == 501
         assert ask(f"{url}static/style.css").status_code == 404
         assert ask(f"{url}state", headers={"Host": "localhost:1"}).status_code == 200
-        assert ask(f"{url}state", headers={"Host": "site.example"}).status_code == 403
+        for path in ("", "state", "key", "incident"):
+            assert ask(f"{url}{path}", headers={"Host": "site.example"}).status_code == 403
+        assert ask(f"{url}state?most=-1&find=%ff(").json()["keys"] == []
+        assert ask(f"{url}key?key=absent").text == ask(f"{url}incident?incident=absent").text == "null"
         assert ask(f"{url}metrics", "HEAD", headers={"Host": "site.example"}).status_code == 200
 
 
@@ -80,6 +83,7 @@ def test_health_and_metrics_give_what_the_probes_say(monkeypatch):
     with watching("test", {}, Tally(), serve=0, probes=probes) as watcher:
         metrics, health = scrape(watcher.url), ask(f"{watcher.url}health")
         assert (metrics["lag_records", "3", "t"], metrics["failed_deliveries_total",]) == (17, 2)
+        assert metrics["healthy",] == 0
         assert (health.status_code, health.text) == (503, "broker unreachable\n")
         problems.clear()
         assert ask(f"{watcher.url}healthz").status_code == 200
@@ -109,6 +113,7 @@ def test_detect_serves_the_totals_of_a_pipe_that_has_gone_quiet():
             ("left_out_total",): 1,
             ("open_incidents",): 1,
             ("keys",): 2,
+            ("healthy",): 1,
             ("warming_keys",): 1,
         }
         deadline = time.monotonic() + 180

@@ -1,62 +1,36 @@
-from types import SimpleNamespace
-
 import numpy as np
-from hypothesis import given, settings
-from hypothesis import strategies as st
+import pytest
 
-from streammahal.web import timelines as module
-from streammahal.web.timelines import ALL, CELLS, RECENT_SECONDS, Timelines
+from streammahal.web.timelines import MOST_CELLS, Timelines
 
 
-def add(timelines, lines, at, scores):
-    verdicts = SimpleNamespace(
-        distance_sq=2.0 * scores,
-        threshold_sq=np.full(len(scores), 2.0),
-        is_warm=scores != 0,
-        flagged=np.flatnonzero(scores > 1),
-    )
-    timelines.add(np.array(lines), np.array(at, float), verdicts)
+def add(timelines, slots, scores, first=0, codes=None):
+    positions = first + np.arange(len(slots))
+    return timelines.add(slots, slots + 100 if codes is None else codes, positions, positions * 2.0, scores)
 
 
-@settings(max_examples=25)
-@given(st.integers(0, 2**32), st.integers(1, 20_000), st.integers(1, 50))
-def test_thinning_keeps_each_stretchs_peak_however_the_rows_are_cut(seed, rows, cuts):
-    random = np.random.default_rng(seed)
-    scores, lines = random.lognormal(size=rows).round(2) + 1, random.choice([ALL, 1, 40], rows)
-    whole, cut = Timelines(41), Timelines(41)
-    add(whole, lines, np.arange(rows), scores)
-    for part in np.array_split(np.arange(rows), cuts):
-        add(cut, lines[part], part, scores[part])
-    for line in (ALL, 1, 40):
-        own = np.flatnonzero((lines == line) | (line == ALL))
-        found = whole.read(line)
-        assert found.records == len(own)
-        assert len(found.at) <= CELLS
-        width = next(2**power for power in range(20) if -(-len(own) // 2**power) == len(found.at))
-        stretches = [scores[own[start : start + width]] for start in range(0, len(own), width)]
-        np.testing.assert_allclose(found.peak, [each.max() for each in stretches], rtol=1e-3)
-        np.testing.assert_allclose(found.mean, [each.mean() for each in stretches], rtol=1e-3)
-        np.testing.assert_allclose(found.peak, scores[found.at.astype(int)], rtol=1e-3)
-        np.testing.assert_array_equal(cut.read(line).at, found.at)
-        assert whole.read(line, points=5).peak.max(initial=0) == found.peak.max(initial=0)
+@pytest.mark.parametrize("seed", range(5))
+def test_each_line_keeps_its_peaks_as_keys_and_rows_grow(seed):
+    random, timelines = np.random.default_rng(seed), Timelines()
+    slots = (random.random(60_000) * np.linspace(1, 40, 60_000)).astype(np.int64)
+    scores = random.exponential(0.2, len(slots))
+    for rows in np.array_split(np.arange(len(slots)), random.integers(1, 50)):
+        timelines.fit(int(slots[rows].max()) + 1, 100_000)
+        add(timelines, slots[rows], scores[rows], rows[0])
+    assert timelines.flags(40).tolist() == np.bincount(slots[scores > 1], minlength=40).tolist()
+    for slot in range(30):
+        for points in (MOST_CELLS, 10):
+            line = timelines.read(slot, points)
+            assert min(points, 64) // 2 <= len(line.score) <= min(points, 64)
+            assert line.score.max() == scores[slots == slot].max()
+            assert (slots[line.position] == slot).all() and (np.diff(line.position) > 0).all()
+            np.testing.assert_array_equal([line.score, line.time], [scores[line.position], 2 * line.position])
 
 
-def test_warm_up_is_left_out_and_a_record_with_no_time_takes_the_last():
-    timelines = Timelines(1)
-    add(timelines, [ALL] * 2, [10, 11], np.array([0, 0.5]))
-    add(timelines, [ALL], [np.nan], np.array([np.inf]))
-    found = timelines.read(ALL)
-    assert found.at.tolist() == [11, 11]
-    assert 1e200 < found.peak[1] < np.inf
-
-
-def test_the_recent_view_has_a_point_a_second_and_forgets(monkeypatch):
-    timelines = Timelines(2)
-    for second in range(0, 2 * RECENT_SECONDS + 50, 7):
-        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda second=second: second + 0.5))
-        add(timelines, [1, 1], [second, second], np.array([0.5, 1.0 + second]))
-    recent = timelines.read(1, recent=True)
-    assert recent.at.tolist() == [at for at in range(0, second + 1, 7) if at > second - RECENT_SECONDS]
-    assert recent.peak.tolist() == (recent.at + 1).tolist()
-    timelines.clear(1)
-    assert timelines.read(1).records == timelines.read(1, recent=True).records == timelines.flags()[1] == 0
+def test_a_slot_starts_afresh_for_another_key_and_warm_up_is_not_drawn():
+    timelines, slots = Timelines(), np.array([0, 0, -1, 0, 0, 0])
+    timelines.fit(1, 1 << 20)
+    ordinals = add(timelines, slots, np.array([5, 5, 5, np.nan, 0.5, 2]), codes=np.array([1, 1, 3, 2, 2, 2]))
+    assert ordinals.tolist() == [0, 1, 0, 0, 1, 2]
+    assert timelines.read(1) is None
+    assert (timelines.read(0).score.tolist(), timelines.flags(1).tolist()) == ([0.5, 2], [1])

@@ -1,12 +1,15 @@
 // Shared by every page. Users' text is only ever put into text nodes, or escaped for Plotly.
 
 const byId = (id) => document.getElementById(id);
-const embedded = JSON.parse(byId("data").textContent);
 const PALETTE = ["#2f74d0", "#e2801c", "#1a9c6b", "#cc4778", "#8561c5", "#1aa3b8", "#a07855", "#8a9a1b", "#d43f3a", "#6b7686"];
 
-const packed = Uint8Array.from(atob(byId("library").textContent), (letter) => letter.charCodeAt(0));
-const unpacked = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));
-document.head.append(element("script", {}, await new Response(unpacked).text()));
+async function unpack(id) {
+  const { body } = await fetch(`data:;base64,${byId(id).textContent}`);
+  return new Response(body.pipeThrough(new DecompressionStream("gzip"))).text();
+}
+
+const embedded = JSON.parse(await unpack("data"));
+document.head.append(element("script", {}, await unpack("library")));
 
 function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -29,21 +32,12 @@ function number(value, digits = 4) {
   return value.toLocaleString("en", { maximumSignificantDigits: Math.max(digits, wholeDigits) });
 }
 
-// `columns` are headings, and `numeric` their indices to align right. A row is {cells, chosen?, choose?}.
+// `columns` are headings, and `numeric` their indices to align right. A row is {cells, chosen?}.
 function fillTable(table, columns, rows, numeric = []) {
   const line = (tag, cells) =>
-    element("tr", {}, ...cells.map((cell, index) => {
-      const title = tag === "td" && cell.length > 24 ? cell : "";
-      return element(tag, { className: numeric.includes(index) ? "number" : "", title }, cell);
-    }));
-  const body = rows.map(({ cells, chosen, choose }) => {
-    const row = Object.assign(line("td", cells), { ariaCurrent: String(Boolean(chosen)) });
-    const onkeydown = (event) => event.key === "Enter" && choose();
-    return choose ? Object.assign(row, { tabIndex: 0, onclick: choose, onkeydown }) : row;
-  });
-  const focused = [...table.rows].indexOf(document.activeElement);
+    element("tr", {}, ...cells.map((cell, index) => element(tag, { className: numeric.includes(index) ? "number" : "" }, cell)));
+  const body = rows.map(({ cells, chosen }) => Object.assign(line("td", cells), { ariaCurrent: String(Boolean(chosen)) }));
   table.replaceChildren(element("thead", {}, line("th", columns)), element("tbody", {}, ...body));
-  table.rows[focused]?.focus({ preventScroll: true });
   return table;
 }
 
@@ -62,7 +56,7 @@ function axis(title, settings = {}) {
   return { title: { text, standoff: 8 }, gridcolor: colour("line"), zeroline: false, automargin: true, ...settings };
 }
 
-function draw(target, traces, layout) {
+function draw(target, traces, layout, config = {}) {
   const base = {
     margin: { l: 50, r: 10, t: 10, b: 30 },
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: colour("muted") },
@@ -70,7 +64,7 @@ function draw(target, traces, layout) {
     plot_bgcolor: "transparent",
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
   };
-  return Plotly.react(target, traces, { ...base, ...layout }, { responsive: true, displayModeBar: false, showTips: false });
+  return Plotly.react(target, traces, { ...base, ...layout }, { responsive: true, displayModeBar: false, showTips: false, ...config });
 }
 
 // The points at Mahalanobis distance `radius`: a circle, mapped by the covariance's Cholesky factor.
