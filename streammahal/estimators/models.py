@@ -245,6 +245,8 @@ class Models:
     def replace(self, other: "Models", mine: Ints, theirs: Ints) -> None:
         """Put copies of their models with these numbers in place of mine. Then they need a rebuild."""
         arrays = _reordered(other.arrays(theirs), self._align(other))
+        # The incidents stay behind, so a fault that goes on must not pass for the echo of one.
+        arrays["rarity.echo"] = np.zeros_like(arrays["rarity.echo"])
         self.bank.profiles.rows[mine[mine < len(self.bank.profiles.rows)]] = 0.0
         self.restore(arrays, mine)
 
