@@ -5,6 +5,8 @@ import threading
 from dataclasses import dataclass
 from typing import Any
 
+import polars as pl
+
 from streammahal.estimators.detector import Detector
 from streammahal.estimators.keyed import KeyedDetector
 from streammahal.records.settings import RecordSettings
@@ -50,21 +52,28 @@ class Detection:
         return inline(report_html(self._monitor), self._summary)
 
 
+def _as_given(result: pl.DataFrame, length: int, *columns: str) -> pl.DataFrame:
+    """Rows that were counted from a frame's end, by their place in it."""
+    return result.with_columns((length - 1 - pl.col(name)).alias(name) for name in columns if name in result)
+
+
 def detect(source: Any, **settings: Any) -> Detection:
-    """Find the outliers and the incidents in a dataframe, a series or a file, as `streammahal detect` does.
+    """Find the outliers and the incidents in a dataframe, a series or files, as `streammahal detect` does.
 
     The settings are the command's options, with _ for -, and `overrides` and `mute` as a config file has
     them. `emit` is "all" unless it is given here. Environment variables are not read.
     """
     config = Config.of_keywords(settings | {"emit": settings.get("emit") or "all"}, DETECT_GROUPS)
     frame = None
-    if not isinstance(source, str | os.PathLike):
+    given = source if isinstance(source, list | tuple) else [source]
+    paths = [os.fspath(each) for each in given if isinstance(each, str | os.PathLike)]
+    if not paths or len(paths) < len(given):
         frame = InputFrame(source, config.load(RecordSettings))
         config = config.with_default("time", frame.index_time)
     sink = FrameSink(config.load(OutputSettings).emit)
     serve, report = config.load(WebSettings).serve, config.load(DetectSettings).report
     with (
-        detecting(os.fspath(source) if frame is None else frame.table, config) as local,
+        detecting(paths if frame is None else frame.table, config) as local,
         watched(
             local.title, local.pipelines, serve=serve, report=report, probes=local.probes, always=True
         ) as run,
@@ -74,6 +83,11 @@ def detect(source: Any, **settings: Any) -> Detection:
         run.finish()
         local.require_delivered()
     verdicts, incidents, rejects = sink.verdicts(), sink.incidents(), sink.rejects()
+    if frame is not None and local.is_reversed():
+        rejects = _as_given(rejects, len(frame.table), "row")
+        if not sink.is_shaped:
+            verdicts = _as_given(verdicts, len(frame.table), "row").reverse()
+            incidents = _as_given(incidents, len(frame.table), "start", "end", "peak_at")
     if frame is not None:
         verdicts = frame.like(verdicts, by_record=not sink.is_shaped)
         incidents, rejects = frame.like(incidents), frame.like(rejects, by_record=True)

@@ -43,9 +43,9 @@ def command(**flags: Any) -> None:
     from streammahal.web.probes import Probes
 
     for name in (
-        "records.columns",
-        "records.decoder",
-        "records.readings",
+        "records.notices",
+        "stream.feature_filter",
+        "stream.pipeline",
         "shaping.windows",
         "estimators.keyed",
         "kafka.job",

@@ -8,7 +8,7 @@ import numpy as np
 from streammahal.alerts.incident import Incident
 from streammahal.experiments.fleet import KEY, PUMPS, TIME, Fault, Fleet
 from streammahal.records.batch import Batch
-from streammahal.records.decoder import JsonDecoder
+from streammahal.records.decoder import Decoder
 from streammahal.records.settings import RecordSettings
 from streammahal.stream.pipeline import Outcome
 
@@ -29,7 +29,7 @@ class PumpDemo:
         self.sent, self.total = 0, len(fleet.frame)
         self._messages = fleet.messages()
         self._unpaced = fleet.faults[0].rows.start - _LEAD_IN_ROWS if paced else len(self._messages)
-        self._decoder = JsonDecoder(RecordSettings(key=(KEY,), time=TIME), name="simulated pumps")
+        self._decoder = Decoder(RecordSettings(key=(KEY,), time=TIME), name="simulated pumps")
         self._incidents: dict[str, Incident] = {}
         self._openings: dict[str, Incident] = {}
         self._flagged: set[int] = set()

@@ -9,7 +9,7 @@ import polars as pl
 from streammahal.alerts.incident import Incident
 from streammahal.experiments.pump_demo import POLL_SECONDS, aligned
 from streammahal.records.batch import Batch
-from streammahal.records.decoder import JsonDecoder
+from streammahal.records.decoder import Decoder
 from streammahal.records.settings import RecordSettings
 from streammahal.shaping.settings import WindowSettings
 from streammahal.shaping.shaper import Shaper
@@ -78,7 +78,7 @@ class WebShopDemo:
         self.sent, self.total = 0, len(log)
         self._log, self._minutes = log, (log["time"].to_numpy() - START).astype(np.int64) // 60_000
         self._paced_from = FAULTS[0].minutes.start - 240 if paced else DAYS * 1440
-        self._decoder = JsonDecoder(RECORDS, name="simulated web shop", needs=Shaper(WINDOWS).needs(RECORDS))
+        self._decoder = Decoder(RECORDS, name="simulated web shop", needs=Shaper(WINDOWS).needs(RECORDS))
         self._pages: list[Incident] = []
 
     def poll(self) -> list[Batch] | None:

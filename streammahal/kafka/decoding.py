@@ -9,11 +9,11 @@ from streammahal.kafka.record_batches import OFFSET, TIMESTAMP, VALUE_END, VALUE
 from streammahal.kafka.registered import as_json, keys_of
 from streammahal.kafka.registry import Registry
 from streammahal.records.batch import Batch, Partition, Raw, Reject
-from streammahal.records.decoder import JsonDecoder
+from streammahal.records.decoder import Decoder
 
 
 def decode(
-    records: Records, origin: Partition, decoder: JsonDecoder, registry: Registry | None, *, keyed: bool
+    records: Records, origin: Partition, decoder: Decoder, registry: Registry | None, *, keyed: bool
 ) -> Batch:
     """Tombstones are skipped. With `keyed`, the batch has the messages' keys."""
     records = records.where(records.index[VALUE_START] >= 0)
@@ -27,13 +27,13 @@ def decode(
     return batch
 
 
-def _decode_text(records: Records, decoder: JsonDecoder, keys: pl.Series | None) -> Batch:
+def _decode_text(records: Records, decoder: Decoder, keys: pl.Series | None) -> Batch:
     index = records.index
     return decoder.decode(records.data, index[VALUE_START], index[VALUE_END], index[OFFSET], keys)
 
 
 def _decode_registered(
-    records: Records, decoder: JsonDecoder, registry: Registry, keys: pl.Series | None
+    records: Records, decoder: Decoder, registry: Registry, keys: pl.Series | None
 ) -> Batch:
     batches, first = [], 0
     for piece, _, rejects in as_json(records, VALUE_START, registry):

@@ -11,6 +11,7 @@ import numpy as np
 from streammahal.alerts.incident import Incident
 from streammahal.alerts.settings import IncidentSettings
 from streammahal.records.batch import Batch, Partition
+from streammahal.records.schema import Schema
 from streammahal.records.stored import store_batch, stored_batch
 from streammahal.storage import State, refusing_damage
 from streammahal.stream.commands import Command
@@ -51,12 +52,13 @@ class Cursor(NamedTuple):
 
 
 class Progress(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """Where an entry leaves the partition. A journal entry has only the changes to the dicts."""
+    """Where an entry leaves the partition. A journal entry has only the changes to the notifications."""
 
     position: int
     unusable_from: int | None = None
     """Where reading began, for as long as every record has been set aside."""
     memory: dict[str, int] | None = None
+    """The columns' roles, in format 1 only."""
     notifications: dict[str, bytes | None] = msgspec.field(default_factory=dict, name="letters")
     next_command: Cursor = Cursor()
     commands: list[Command] = []
@@ -85,7 +87,6 @@ class Restored:
     pipeline: Pipeline
     position: int = 0
     unusable_from: int | None = None
-    memory: dict[str, int] | None = None
     notifications: dict[str, bytes] = field(default_factory=dict)
     next_command: Cursor = field(default_factory=Cursor)
     foreign_journal: ForeignJournal | None = None
@@ -94,7 +95,6 @@ class Restored:
         progress = Progress(
             position=self.position,
             unusable_from=self.unusable_from,
-            memory=self.memory,
             notifications=dict(self.notifications),
             next_command=self.next_command,
         )
@@ -130,7 +130,7 @@ def replay_journal(
             restored.next_command = progress.next_command
             restored.position, restored.unusable_from = progress.position, progress.unusable_from
             if progress.memory is not None:
-                restored.memory = progress.memory
+                restored.pipeline.schema = Schema.of_format_1(progress.memory)
             apply_changes(restored.notifications, progress.notifications)
         if until_learned and restored.unusable_from is None:
             break

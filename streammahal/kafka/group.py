@@ -27,7 +27,7 @@ from streammahal.records.batch import Partition
 from streammahal.records.settings import RecordSettings
 from streammahal.storage import State
 from streammahal.stream.commands import Command
-from streammahal.stream.model_file import Reading
+from streammahal.stream.model_file import StoredSettings
 from streammahal.stream.pipeline import METHOD
 from streammahal.stream.requests import Request, Streams
 
@@ -58,7 +58,8 @@ def export(cluster: Cluster, names: Names) -> State:
     state = merged.state()
     first, records = states[0], RecordSettings(**msgspec.json.decode(states[0].setup.reading)[0])
     first.pipeline.shaper.afresh().store_in(state)
-    reading = Reading(first.setup.key, first.memory or {})
+    state.meta["schema"] = msgspec.to_builtins(first.pipeline.schema)
+    reading = StoredSettings(first.setup.key)
     reading.remember(records, first.pipeline)
     reading.store_in(state)
     return state

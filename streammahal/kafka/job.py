@@ -5,6 +5,7 @@ import logging
 import time
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -19,9 +20,8 @@ from streammahal.kafka.settings import ConsumeSettings, Names
 from streammahal.records.settings import RecordSettings
 from streammahal.records.text import listed
 from streammahal.shaping.settings import WindowSettings
-from streammahal.storage import State, refusing_damage
 from streammahal.stream.explain import Selection
-from streammahal.stream.model_file import Reading
+from streammahal.stream.model_file import read_pipeline
 from streammahal.stream.pipeline import METHOD, Pipeline
 from streammahal.stream.settings import KeySettings, ModelSettings
 
@@ -109,23 +109,12 @@ class Job:
         ).decode()
 
     @cached_property
-    def _baseline_file(self) -> tuple[Pipeline | None, Reading]:
-        path = self.consume.model
-        if not path:
-            return None, Reading()
-        state = State.load(path)
-        with refusing_damage(path):
-            reading = msgspec.convert(state.meta.get("reading", {}), Reading)
-        return Pipeline.from_state(state, path), reading
+    def _baseline_file(self) -> Pipeline | None:
+        return read_pipeline(Path(self.consume.model)) if self.consume.model else None
 
     @property
     def baseline(self) -> Detector | KeyedDetector | None:
-        return self._baseline_file[0].model if self._baseline_file[0] else None
-
-    @property
-    def set_apart(self) -> dict[str, int]:
-        """The columns that the baseline was trained without."""
-        return self._baseline_file[1].set_apart
+        return self._baseline_file.model if self._baseline_file else None
 
     def new_pipeline(self) -> Pipeline:
         if not isinstance(self.baseline, KeyedDetector):
@@ -135,8 +124,8 @@ class Job:
             pipeline.adopt(self.model)  # which copies it
         else:
             raise SettingsError(f"{self.consume.model} holds one model a key. Give --key or --message-key.")
-        if self._baseline_file[0]:
-            pipeline.shaper = self._baseline_file[0].shaper.afresh()
+        if self._baseline_file:
+            pipeline.schema, pipeline.shaper = self._baseline_file.schema, self._baseline_file.shaper.afresh()
         self._configure(pipeline)
         return pipeline
 
@@ -148,6 +137,7 @@ class Job:
             pipeline.model = pipeline.model.with_settings(**differing)
         pipeline.shape(self.windows)
         pipeline.shaper.needs(self.records)
+        pipeline.choose_features(self.records)
         pipeline.configure(self.rules, self.keys)
         pipeline.explain = self.explain
 
@@ -191,10 +181,8 @@ class Job:
                 f"Use another --group, or drop the state with: {self.names.state_command('reset')}"
             ) from None
         if restored.setup.reading != self.reading:
-            restored.memory = None  # columns that the old settings left out get another look
-        if dropped := [
-            name for name in stored if name in self.records.exclude or (wanted and name not in wanted)
-        ]:
+            pipeline.schema = pipeline.schema.reconsidered()
+        if dropped := [name for name in stored if wanted and name not in wanted]:
             log.info("The stored models carry on without %s.", listed(dropped))
 
 

@@ -15,7 +15,7 @@ from streammahal.kafka.state_log import Checkpoint, StateLog
 from streammahal.kafka.stored import GroupOffset
 from streammahal.kafka.topic_silence import TopicSilence
 from streammahal.records.batch import Batch, Partition
-from streammahal.records.telemetry import MessageDecoder
+from streammahal.records.decoder import Decoder
 from streammahal.stream.commands import Command, ModelCommand, Moved
 from streammahal.stream.pipeline import Outcome
 
@@ -38,7 +38,7 @@ class OwnedPartition:
         self.unusable_from = state.unusable_from
         self.arrivals: Arrivals | None = None
         self._setup, self._state_log, self._notifications = state.setup, state_log, state.notifications
-        self._next_command, self._memory = state.next_command, state.memory
+        self._next_command = state.next_command
         self._committed = committed, self._next_command
         # What has happened since the last checkpoint.
         self._commands: list[Command] = []
@@ -46,7 +46,7 @@ class OwnedPartition:
         self._fell_silent = False
         self._batch: Batch | None = None
         options = self.pipeline.decoder_options(job.records)
-        self._decoder = MessageDecoder(job.records, memory=state.memory, name=origin.topic, **options)
+        self._decoder = Decoder(job.records, name=origin.topic, **options)
 
     @property
     def group_offset(self) -> GroupOffset:
@@ -93,7 +93,7 @@ class OwnedPartition:
 
     def checkpoint(self, part_bytes: int, *, force_snapshot: bool = False) -> Checkpoint | None:
         """What to store now that the batch has been scored, if anything."""
-        changes, memory, batch = self.outbox.changes(), self._decoder.memory, self._batch
+        changes, batch = self.outbox.changes(), self._batch
         force_snapshot = force_snapshot and self._state_log.has_journal
         reached = self.position, self._next_command
         has_news = batch is not None or changes or self._announced or self._fell_silent
@@ -103,7 +103,6 @@ class OwnedPartition:
         progress = Progress(
             position=self.position,
             unusable_from=self.unusable_from,
-            memory=memory,
             next_command=self._next_command,
         )
         weight = batch.values.nbytes + 24 * len(batch) if batch else 0
@@ -115,9 +114,8 @@ class OwnedPartition:
         else:
             progress.notifications, progress.commands = changes, self._commands
             progress.clock, progress.fell_silent = self.pipeline.clock, self._fell_silent
-            progress.memory = None if memory == self._memory else memory
             checkpoint = self._state_log.append(journal_entry(batch, progress), part_bytes)
-        self._committed, self._memory = reached, memory
+        self._committed = reached
         self._commands, self._announced, self._fell_silent, self._batch = [], [], False, None
         return checkpoint
 

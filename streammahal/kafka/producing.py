@@ -11,8 +11,8 @@ from streammahal.errors import InputError
 from streammahal.kafka.cluster import Cluster, Topic, message_limit
 from streammahal.kafka.internals import force_close
 from streammahal.kafka.writer import Message, open_producer, send_and_wait
+from streammahal.records.decoder import Decoder
 from streammahal.records.settings import Needs, RecordSettings
-from streammahal.records.telemetry import MessageDecoder
 
 _PATIENCE_SECONDS = 60
 _MOST_AT_ONCE = 5000
@@ -44,12 +44,11 @@ def produce(
 
 def _keyed(topic: str, chunks: Iterable[list[bytes]], key: tuple[str, ...]) -> Iterator[list[Message]]:
     """A key picks the partition. Records without one are a single ordered stream, and all go to the first."""
-    decoder, has_keys = MessageDecoder(RecordSettings(key=key), name=topic, needs=Needs(True, ())), False
+    decoder, has_keys = Decoder(RecordSettings(key=key), name=topic, needs=Needs(True, ())), False
     for values in chunks:
         keys: dict[int, bytes] = {}
         if key:
-            edges = np.cumsum([0, *map(len, values)])
-            batch = decoder.decode(b"".join(values), edges[:-1], edges[1:], np.arange(len(values)))
+            batch = decoder.decode_messages(values, np.arange(len(values)))
             assert batch.keys is not None
             keys = dict(zip(batch.positions.tolist(), batch.keys.cast(pl.Binary), strict=True))
             has_keys = has_keys or bool(keys)

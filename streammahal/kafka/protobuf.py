@@ -12,7 +12,7 @@ from google.protobuf import descriptor_pool, json_format, message_factory
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from google.protobuf.message import DecodeError
 
-from streammahal.records.columns import BadRecord
+from streammahal.records.batch import BadRecord
 
 _MAIN = "registered.proto"
 

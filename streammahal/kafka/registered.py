@@ -14,8 +14,7 @@ from streammahal.kafka.avro.reader import to_json
 from streammahal.kafka.record_batches import KEY_START, OFFSET, Records
 from streammahal.kafka.registry import IS_JSON, Registry
 from streammahal.kafka.schema_ids import NO_ID, schema_ids
-from streammahal.records.batch import Reject
-from streammahal.records.columns import BadRecord
+from streammahal.records.batch import BadRecord, Reject
 from streammahal.records.settings import JOINER
 
 PIECE_RECORDS = 20_000

@@ -13,7 +13,7 @@ import msgspec
 from streammahal.errors import SettingsError, StreamMahalError
 from streammahal.kafka.avro.program import Program
 from streammahal.kafka.cluster import REQUEST_SECONDS, Outage
-from streammahal.records.columns import BadRecord
+from streammahal.records.batch import BadRecord
 
 ASK_AGAIN_SECONDS = 1.0
 _MOST_MISSING = 10_000

@@ -12,7 +12,7 @@ from streammahal.kafka.job import Job
 from streammahal.kafka.registry import Registry
 from streammahal.kafka.stored import read_tail
 from streammahal.records.batch import Batch, Partition
-from streammahal.records.telemetry import MessageDecoder
+from streammahal.records.decoder import Decoder
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class SplitKeyCheck:
         """A worker with a single partition has nothing to compare it with, but for a look at the next."""
         if records := read_tail(self._cluster, topic, number, _TAIL):
             origin = Partition(topic.name, number)
-            decoder = MessageDecoder(self._job.records, name=topic.name, needs=self._job.needs)
+            decoder = Decoder(self._job.records, name=topic.name, needs=self._job.needs)
             keys = decode(records, origin, decoder, self._registry, keyed=self._job.consume.message_key).keys
             if keys is not None:
                 self._see(keys, origin)

@@ -119,7 +119,7 @@ def _ready(state: Restored | None, job: Job, topic: Topic, position: int) -> Res
     if state is None or state.unusable_from is not None:  # nothing was learned, so any settings will do
         since = state.unusable_from if state and is_same_topic(state.setup.topic_id, topic.id) else None
         since = position if since is None else min(since, position)
-        return Restored(job.setup(topic.id, None), job.new_pipeline(), position, since, job.set_apart)
+        return Restored(job.setup(topic.id, None), job.new_pipeline(), position, since)
     job.adopt(state)
     state.setup, state.position = job.setup(topic.id, state.setup), position
     return state

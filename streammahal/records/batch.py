@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 import polars as pl
 
 from streammahal.arrays import Bools, Bytes, Floats, Ints
+from streammahal.records.schema import Schema
 
 _COLUMNS = ("keys", "times", "labels", "utc_offsets", "names", "tags", "texts")
 
@@ -15,6 +17,10 @@ _COLUMNS = ("keys", "times", "labels", "utc_offsets", "names", "tags", "texts")
 class Partition(NamedTuple):
     topic: str
     partition: int
+
+
+class BadRecord(Exception):
+    """Why a record is set aside."""
 
 
 class Reject(NamedTuple):
@@ -38,19 +44,42 @@ class Raw(NamedTuple):
         buffer.flags.writeable = False  # one array type, so one compile
         return cls(buffer, np.asarray(starts, np.int64), np.asarray(ends, np.int64))
 
+    @classmethod
+    def of_messages(cls, messages: Sequence[bytes]) -> "Raw":
+        edges = np.cumsum([0, *map(len, messages)])
+        return cls.of(b"".join(messages), edges[:-1], edges[1:])
+
     def record(self, row: int) -> bytes:
         return self.data[self.starts[row] : self.ends[row]].tobytes()
 
+    def take(self, rows: Ints) -> "Raw":
+        return Raw(self.data, self.starts[rows], self.ends[rows])
+
     @classmethod
-    def join(cls, parts: Sequence["Raw"]) -> "Raw":
+    def join(cls, parts: Sequence["Raw | RawFrame"]) -> "Raw":
         """With none of the bytes around each part's records."""
         pieces, size = [], 0
-        for data, starts, ends in parts:
+        for data, starts, ends in (each if isinstance(each, Raw) else each.as_json() for each in parts):
             last = ends.max(initial=0)
             first = starts.min(initial=last)
             pieces.append((data[first:last], starts + size - first, ends + size - first))
             size += last - first
         return cls(*map(np.concatenate, zip(*pieces, strict=True)))
+
+
+class RawFrame(NamedTuple):
+    """Records that came as rows of a frame. Only those that must be shown or stored are spelt, as JSON."""
+
+    frame: pl.DataFrame
+
+    def record(self, row: int) -> bytes:
+        return msgspec.json.encode(self.frame.row(row, named=True), enc_hook=str)
+
+    def take(self, rows: Ints) -> "RawFrame":
+        return RawFrame(self.frame[rows])
+
+    def as_json(self) -> Raw:
+        return Raw.of_messages([self.record(row) for row in range(len(self.frame))])
 
 
 class Windows(NamedTuple):
@@ -95,7 +124,9 @@ class Batch:
     """The tags of each reading that are no part of its key, as a JSON object."""
     texts: pl.DataFrame | None = None
     """Columns that were asked for as text; empty where a record has none."""
-    raw: Raw | None = None
+    raw: Raw | RawFrame | None = None
+    schema: Schema | None = None
+    """As these records left it."""
     windows: Windows | None = None
     """Set once the batch is shaped."""
     quiet: float | None = None
@@ -111,7 +142,7 @@ class Batch:
     def take(self, rows: Ints) -> "Batch":
         """These rows of a batch that is not shaped, with all of its rejects."""
         columns = {name: column[rows] for name in _COLUMNS if (column := getattr(self, name)) is not None}
-        raw = self.raw and Raw(self.raw.data, self.raw.starts[rows], self.raw.ends[rows])
+        raw = self.raw and self.raw.take(rows)
         values = self.values.take(rows, axis=0)
         batch = replace(self, values=values, positions=self.positions[rows], raw=raw, **columns)
         batch.utc_offsets = None if batch.utc_offsets is None else offsets_if_any(batch.utc_offsets)
@@ -129,10 +160,17 @@ class Batch:
             values=np.vstack([widen(batch.values, len(last.features)) for batch in batches]),
             positions=np.concatenate([batch.positions for batch in batches]),
             rejects=[reject for batch in batches for reject in batch.rejects],
-            raw=Raw.join(raws) if len(raws) == len(batches) else None,
+            raw=_joined_raws(raws) if len(raws) == len(batches) else None,
             windows=Windows.join(windows) if windows else None,
             **{name: _joined(batches, name) for name in _COLUMNS},
         )
+
+
+def _joined_raws(raws: Sequence[Raw | RawFrame]) -> Raw | RawFrame:
+    frames = [each.frame for each in raws if isinstance(each, RawFrame)]
+    if len(frames) == len(raws) and all(each.schema == frames[0].schema for each in frames):
+        return RawFrame(pl.concat(frames))
+    return Raw.join(raws)
 
 
 def _joined(batches: Sequence[Batch], name: str) -> Any:

@@ -1,226 +1,242 @@
-"""Files and pipes, cut into records and decoded."""
+"""Files, pipes and frames as one stream of batches."""
 
+import json
+import logging
+import math
 import os
 import re
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
-from streammahal.arrays import Ints
-from streammahal.errors import InputError
-from streammahal.records.batch import Batch, Reject
-from streammahal.records.cells import gather_texts
-from streammahal.records.chunks import CHUNK_BYTES, Chunks
-from streammahal.records.decoder import MAX_RECORD_BYTES, Decoder
-from streammahal.records.line_protocol import is_line_protocol
-from streammahal.records.scan_json import scan_json
-from streammahal.records.scan_table import NO_DELIMITER, find_records, scan_table
-from streammahal.records.settings import FileSettings, Needs, RecordSettings
-from streammahal.records.tables import SAMPLE_LINES, TableDecoder, find_layout
-from streammahal.records.telemetry import MessageDecoder
+from streammahal.errors import InputError, SettingsError
+from streammahal.records import formats
+from streammahal.records.batch import BadRecord, Batch, Reject
+from streammahal.records.containers import DAMAGE, files_in, unwrapped
+from streammahal.records.decoder import Decoder
+from streammahal.records.numbers import parse_number
+from streammahal.records.read_ahead import ReadAhead
+from streammahal.records.rows import Messages, Rows
+from streammahal.records.settings import FileSettings, RecordSettings
 from streammahal.records.text import listed, printable
-from streammahal.records.times import TimeReader
 from streammahal.storage import PathLike
 
-WAIT_SECONDS = 0.1
-BATCH_ROWS = 1 << 16
-BATCH_CELLS = 1 << 21
-GIVE_UP_AFTER = 100_000  # bad records without one good one
+log = logging.getLogger(__name__)
 
-_MARKS = {"point": ".", "comma": ","}
-_SAMPLE = re.compile(rb"(\n*[^\n]+\n){0,%d}" % SAMPLE_LINES)
+WAIT_SECONDS = 0.1
+GIVE_UP_AFTER = 100_000  # bad records without one good one
+MOST_SORTED_BYTES = 1 << 30
+SERIES_ROWS = 20  # opening readings with one name, which show that a file has one series after another
+
+Input = PathLike | Sequence[PathLike] | pl.DataFrame
+"""Files and folders, in order. The path "-" is standard input."""
+
+_JSON_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
 _ANY_COLUMNS, _ANY_FILE = RecordSettings(), FileSettings()
 
 
 class FileReader:
-    """CSV, TSV, JSON Lines or Parquet, told apart by content. The path "-" is standard input."""
+    """Reads and decodes on a thread, ahead of `poll`. `options` are those of `Decoder`."""
 
     def __init__(
-        self,
-        path: PathLike,
-        settings: RecordSettings,
-        file_settings: FileSettings,
-        *,
-        known: Sequence[Hashable] = (),
-        memory: dict[str, int] | None = None,
-        label: str | None = None,
-        needs: Needs | None = None,
+        self, source: Input, settings: RecordSettings, file_settings: FileSettings, **options: Any
     ) -> None:
-        path = os.fspath(path)
-        self.name = "standard input" if path == "-" else printable(path)
-        self.chunks = Chunks(path, self.name, file_settings.encoding)
-        self.decoder: Decoder | None = None
-        self._settings = settings
-        self._options: dict[str, Any] = {"known": known, "memory": memory, "label": label, "needs": needs}
-        self._decimal = file_settings.decimal
-        self._delimiter = NO_DELIMITER
-        self._data, self._used, self._is_drained = b"", 0, True
-        self._ended = self._in_long_line = False
-        self._rows = self._good = 0
-        self._unmet = dict.fromkeys(known)
-        self._first_reject: Reject | None = None
+        try:
+            "".encode(file_settings.encoding or "utf-8")
+        except LookupError:
+            raise SettingsError(
+                f"--encoding: no text encoding is called {file_settings.encoding!r}."
+            ) from None
+        self._files: Sequence[Path | pl.DataFrame]
+        if isinstance(source, pl.DataFrame):
+            self.name, self._files = "the dataframe", [source]
+        else:
+            paths = [Path(source)] if isinstance(source, str | os.PathLike) else list(map(Path, source))
+            self.name = listed(map(_name_of, paths), 3)
+            self._files = [file for path in paths for file in files_in(path)]
+        self.done = 0.0
+        """The share of the input that has been read."""
+        self.is_reversed = False
+        """Whether a file was read from its end."""
+        self._settings, self._file_settings = settings, file_settings
+        self._new_decoder = partial(Decoder, settings, **options, name=self.name)
+        self.decoder, self._known = self._new_decoder(), options.get("known", ())
+        self._ahead: ReadAhead[Batch] | None = None
 
     def poll(self) -> list[Batch] | None:
         """The records that have arrived; nothing after a short wait; None at the end."""
-        records = self.poll_records()
-        if records is None or (not self._good and self._rows >= GIVE_UP_AFTER):
-            self._finish()
-            return None
-        data, bounds = records
-        if self.decoder is None or not bounds.size:
-            return []
-        start, self._rows = self._rows, self._rows + bounds.shape[1]
-        batch = self.decoder.decode(data, bounds[0], bounds[1], np.arange(start, self._rows))
-        self._good += len(batch)
-        if (
-            self._unmet
-            and not np.isnan(batch.values[:, [name in self._unmet for name in batch.features]]).all()
-        ):
-            self._unmet = {}
-        self._first_reject = self._first_reject or next(iter(batch.rejects), None)
-        return [batch]
-
-    def poll_records(self) -> tuple[bytes, Ints] | None:
-        """Like `poll`, but undecoded: bytes, and the starts and ends of the records in them."""
-        if self._is_drained:
-            if self._ended:
-                return None
-            self._data, self._used = self._gather(), 0
-        if self.decoder is None:
-            self._start(self._data)
-        if self.decoder is None:
-            return b"", np.empty((2, 0), np.int64)
-        rows = min(BATCH_ROWS, BATCH_CELLS // (len(self.decoder.columns.features) + 1))
-        bounds = np.empty((2, rows), np.int64)
-        buffer = np.frombuffer(self._data, np.uint8)
-        count, self._used = find_records(buffer, self._used, self._delimiter, self._ended, bounds)
-        self._is_drained = count < rows
-        return self._data, bounds[:, :count]
+        self._ahead = self._ahead or ReadAhead(self.batches(), 2)
+        return self._ahead.take(WAIT_SECONDS, 1)
 
     def close(self) -> None:
-        self.chunks.close()
+        if self._ahead:
+            self._ahead.close()
 
-    def _gather(self) -> bytes:
-        """The last unfinished record and what has come since. Of an endless line, only the start is kept."""
-        pieces, size = [self._data[self._used :]], 0
-        # The opening records decide the layout, so a writer in full flow gets a moment to send them.
-        grace = 0 if self.decoder else 0.02
-        while size < CHUNK_BYTES and (chunk := self.chunks.take(grace if size else WAIT_SECONDS)) != b"":
-            if chunk is None:
-                self._ended = True
-                return b"".join([*pieces, b"\n"])
-            size += len(chunk)
-            if self._in_long_line:
-                _, newline, after = chunk.partition(b"\n")
-                chunk, self._in_long_line = newline + after, not newline
-            pieces.append(chunk)
-            if grace and (len(pieces) > 4 or chunk.count(b"\n") > 2 * SAMPLE_LINES):
-                grace = 0
-        data = b"".join(pieces)
-        self._in_long_line = len(data) - data.rfind(b"\n") - 1 > MAX_RECORD_BYTES
-        return data
-
-    def _start(self, data: bytes) -> None:
-        """Choose the decoder and pass over the header, once the opening lines allow it."""
-        sample = _SAMPLE.match(data)[0].split(b"\n")[:-1]  # type: ignore[index]
-        lines = [line[:MAX_RECORD_BYTES].decode(errors="replace") for line in sample]
-        filled = [line.strip() for line in lines if line.strip()]
-        if re.match(rb"\s*(\[\s*[{\[]|\{\s*\n)", data) and not any(map(_is_json_line, filled[1:2])):
-            raise InputError(self._not_json_lines())
-        if not filled:
-            self._used = sum(len(line) + 1 for line in sample) or len(data) - len(data.lstrip(b"\n"))
-            return
-        messages = [line.startswith("{") or is_line_protocol(line) for line in filled if line[0] != "#"]
-        if messages and (messages[0] or 2 * sum(messages) >= len(messages)):
-            self.decoder = MessageDecoder(self._settings, name=self.name, **self._options)
-            return
-        layout = find_layout(lines, self.name, complete=self._ended or sum(map(bool, lines)) >= SAMPLE_LINES)
-        if layout is None:
-            return
-        if self._decimal:
-            layout = replace(layout, mark=_MARKS[self._decimal])
-        self.decoder = TableDecoder(self._settings, layout, name=self.name, **self._options)
-        self._delimiter = ord(layout.delimiter)
-        self._used = sum(len(line) + 1 for line in sample[: layout.lines])
-
-    def _not_json_lines(self) -> str:
-        return (
-            f"{self.name} is a JSON document, not JSON Lines with one object a line. "
-            "Convert an array with `jq -c '.[]'`, and indented objects with `jq -c .`"
-        )
-
-    def _finish(self) -> None:
-        if self.decoder is None or not self._rows:
+    def batches(self) -> Iterator[Batch]:
+        """The same, on the caller's thread."""
+        self._rows, good, unmet = 0, 0, set(self._known)
+        first_reject: Reject | None = None
+        for batch in (batch for file in self._files for batch in self._in_order(file)):
+            good, first_reject = good + len(batch), first_reject or next(iter(batch.rejects), None)
+            if unmet and not np.isnan(batch.values[:, [name in unmet for name in batch.features]]).all():
+                unmet.clear()
+            yield self.decoder.notices.tell(batch)
+            if not good and self._rows >= GIVE_UP_AFTER:
+                break
+        if not self._rows:
             raise InputError(f"{self.name} holds no records.")
-        if self._first_reject and not self._good:
-            position, reason, raw = self._first_reject
+        if first_reject and not good:
+            position, reason, raw = first_reject
+            shown = raw[:60].decode(errors="replace")
             raise InputError(
                 f"{self.name}: no usable record in {self._rows:,}. "
-                f"Row {position}, {raw[:60].decode(errors='replace')!r}: {printable(reason)}"
+                f"Row {position}, {shown!r}: {printable(reason)}"
             )
-        if not self._good:
+        if not good:
             raise InputError(
                 f"{self.name} has no reading that is a number and that --features and --exclude leave."
             )
         self.decoder.finish()
-        if self._unmet:
+        if unmet:
             raise InputError(
-                f"{self.name} has none of the model's features: {listed(map(str, self._unmet))}."
+                f"{self.name} has none of the model's features: {listed(map(str, self._known))}."
             )
 
+    def rows(self, file: Path | pl.DataFrame | None = None) -> Iterator[Rows]:
+        """Those of one file, or of all, undecoded."""
+        if file is None:
+            yield from (rows for each in self._files for rows in self.rows(each))
+        elif isinstance(file, pl.DataFrame):
+            yield from formats.rows_of_frame(file)
+        else:
+            settings, name, is_live = self._settings, _name_of(file), _is_live(file)
+            as_table = "_value" in (settings.values_from, *settings.features) or "_field" in settings.key
+            with open(0 if str(file) == "-" else str(file), "rb", closefd=str(file) != "-") as stream:
+                try:
+                    for part, name in unwrapped(stream, _name_of(file)):
+                        for rows in formats.rows_of_file(
+                            part, name, self._file_settings, is_live=is_live, as_table=as_table
+                        ):
+                            share = 0.0 if is_live else stream.tell() / max(file.stat().st_size, 1)
+                            self.done = (self._files.index(file) + share) / len(self._files)
+                            yield rows
+                except (*DAMAGE, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+                    raise InputError(
+                        f"{name} is damaged or cut short: {str(error).splitlines()[0]}"
+                    ) from None
 
-def _is_json_line(line: str) -> bool:
-    return line.startswith("{") and line.endswith("}")
+    def _decoded(self, file: Path | pl.DataFrame) -> Iterator[Batch]:
+        for count, rows in enumerate(self.rows(file)):
+            if rows.header and not count:
+                self.decoder.expect(rows.header)
+            start, self._rows = self._rows, self._rows + len(rows)
+            yield self.decoder.read(rows, np.arange(start, self._rows))
 
-
-def load_scanners() -> None:
-    """Load the compiled code now, as it is otherwise loaded at the first record."""
-    data, bounds = np.frombuffer(b"\n", np.uint8), np.zeros((2, 0), np.int64)
-    records = data, bounds, bounds[0], np.empty((0, 1)), np.empty((0, 1, 2), np.int64), np.empty(0, np.bool_)
-    find_records(data, 0, NO_DELIMITER, False, bounds)
-    scan_json(*records, bounds[0], bounds[0])
-    scan_table(*records, bounds[0], NO_DELIMITER, NO_DELIMITER)
-    gather_texts(data, bounds.T)
-    TimeReader("", None).read(data, bounds.T)
-
-
-def read_batches(
-    path: PathLike,
-    settings: RecordSettings = _ANY_COLUMNS,
-    file_settings: FileSettings = _ANY_FILE,
-    *,
-    label: str | None = None,
-) -> Iterator[Batch]:
-    """The batches of a file. The column `label` is no feature, and comes as `Batch.labels`."""
-    with closing(FileReader(path, settings, file_settings, label=label)) as reader:
-        while (batches := reader.poll()) is not None:
+    def _in_order(self, file: Path | pl.DataFrame) -> Iterator[Batch]:
+        """What can be read twice is searched for the order of day and month, and put in the order of time."""
+        before, start, batches = self.decoder.schema.copy(), self._rows, self._decoded(file)
+        if (first := next(batches, None)) is None:
+            return
+        if isinstance(file, Path) and _is_live(file):
+            yield first
             yield from batches
+            return
+        if (
+            re.match(r"\d\d?[-/]\d\d?[-/]", self.decoder.notices.unreadable_time or "")
+            and not before.day_order
+        ):
+            while not self.decoder.schema.day_order and next(batches, None) is not None:
+                pass
+            before.day_order = self.decoder.schema.day_order
+            self.decoder, self._rows = self._new_decoder(schema=before), start
+            first = next(batches := self._decoded(file))
+        steps = np.diff([] if first.times is None else first.times)
+        is_reversed = (steps < 0).sum() > max(9 * (steps > 0).sum(), 1)
+        names = None if first.tags is not None else first.names
+        is_by_name = (
+            names is not None and len(names) > SERIES_ROWS and names.head(SERIES_ROWS).n_unique() == 1
+        )
+        if not (is_reversed or is_by_name):
+            yield first
+            yield from batches
+            return
+        whole = self._held(first, batches)
+        order = np.arange(len(whole))[:: -1 if is_reversed else 1]
+        if is_reversed:
+            log.info(f"{self.name} has its newest record first, so it is read and counted from its end.")
+            self.is_reversed = True
+            last = start + self._rows - 1
+            whole.positions = last - whole.positions
+            whole.rejects = [each._replace(position=last - each.position) for each in reversed(whole.rejects)]
+        if whole.names is not None and whole.times is not None and whole.names.n_unique() > 1:
+            order = order[np.argsort(whole.times[order], kind="stable")]
+        for rows in np.array_split(order, len(order) // formats.BATCH_ROWS + 1):
+            yield whole.take(rows)
+            whole.rejects = []
+
+    def _held(self, first: Batch, rest: Iterator[Batch]) -> Batch:
+        batches, size = [first], 0
+        for batch in rest:
+            batches.append(batch)
+            if (size := size + 4 * batch.values.nbytes + 100 * len(batch)) > MOST_SORTED_BYTES:
+                raise InputError(
+                    f"{self.name} is not in the order of time, and is too large to sort here. Sort it first."
+                )
+        return Batch.join(batches)
+
+
+def _name_of(path: Path) -> str:
+    return "standard input" if str(path) == "-" else printable(str(path))
+
+
+def _is_live(path: Path) -> bool:
+    return str(path) == "-" or not path.is_file()
 
 
 def read_table(
-    path: PathLike,
+    path: Input,
     settings: RecordSettings = _ANY_COLUMNS,
     file_settings: FileSettings = _ANY_FILE,
     *,
     label: str | None = None,
 ) -> Batch:
-    """A whole file as one batch."""
-    batches = [replace(batch, raw=None) for batch in read_batches(path, settings, file_settings, label=label)]
+    """A whole file as one batch. The column `label` is no feature, and comes as `Batch.labels`."""
+    reader = FileReader(path, settings, file_settings, label=label)
+    batches = [replace(batch, raw=None) for batch in reader.batches()]
     if batches[-1].names is not None:
-        raise InputError(f"{printable(os.fspath(path))} holds one reading a record. This needs a table.")
+        raise InputError(f"{reader.name} holds one reading a record. This needs a table.")
     return Batch.join(batches)
 
 
-def read_messages(path: PathLike, file_settings: FileSettings = _ANY_FILE) -> Iterator[list[bytes]]:
-    """Each record of a file as a JSON message that gives the same verdict. A bad record stays bad."""
-    with closing(FileReader(path, _ANY_COLUMNS, file_settings)) as reader:
-        while (records := reader.poll_records()) is not None:
-            data, bounds = records
-            messages = [data[start:end] for start, end in bounds.T.tolist()]
-            if isinstance(reader.decoder, TableDecoder):
-                messages = [reader.decoder.as_json(message) for message in messages]
-            if messages:
-                yield messages
+def read_messages(path: Input, file_settings: FileSettings = _ANY_FILE) -> Iterator[list[bytes]]:
+    """Each record of a file as a message that gives the same verdict. A bad record stays bad."""
+    for rows in FileReader(path, _ANY_COLUMNS, file_settings).rows():
+        yield [_as_message(rows, row) for row in range(len(rows))]
+
+
+def _as_message(rows: Rows, row: int) -> bytes:
+    if not isinstance(rows, Messages):
+        with suppress(BadRecord):
+            fields = rows.fields(row)
+            if rows.mark is None:
+                rows.settle_mark(fields.values())
+            pairs = (
+                f"{json.dumps(name)}:{_json_value(text.strip(' '), rows.mark)}"
+                for name, text in fields.items()
+            )
+            return f"{{{','.join(pairs)}}}".encode()
+    return rows.raw.record(row)
+
+
+def _json_value(text: str, mark: str | None) -> str:
+    if "," in text or (mark == "," and "." in text):
+        number = parse_number(text, mark)
+        if number is not None and math.isfinite(number):
+            return repr(number)
+    return text if _JSON_NUMBER.fullmatch(text) else json.dumps(text or None)

@@ -8,7 +8,7 @@ import polars as pl
 
 from streammahal.arrays import Ints
 from streammahal.records.batch import Raw
-from streammahal.records.cells import NEWLINE, join_spans
+from streammahal.records.scanners.cells import NEWLINE, join_spans
 
 _WORD = r"(?:[^ ,=\\]|\\.)+"
 _MEASUREMENT = r"(?:[^ ,\\]|\\.)+"

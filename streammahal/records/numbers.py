@@ -1,28 +1,37 @@
-"""How numbers and missing values are spelt: every spelling in Python, the plain ones compiled."""
+"""How numbers and missing values are spelt."""
 
 import math
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
 
-import numpy as np
-from numba import types
-from numba.cpython.unsafe.numbers import leading_zeros
-from numba.extending import intrinsic
+from streammahal.records.scanners.cells import BOOLEANS, MISSING
 
-from streammahal.arrays import Bytes
-from streammahal.compiling.jit import step
-
-MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "nil", "-", "?", "\\n"})
-POINT, COMMA, PLUS, MINUS, ZERO = b".,+-0"
+_WORDS = dict.fromkeys(MISSING, math.nan) | BOOLEANS
+_MULTIPLES = {"": 1.0, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "P": 1e15}
+_MULTIPLES |= {f"{letter}i": 1024.0**power for power, letter in enumerate("KMGTP", 1)}
+_FRACTIONS = {"m": 1e-3, "\N{GREEK SMALL LETTER MU}": 1e-6, "u": 1e-6, "n": 1e-9}
+_SI = ["W", "Wh", "V", "VA", "A", "Hz", "Pa", "bar", "J"]
+_COUNTED = ["", "B", "b", "bit", "bps", "p", "req", "ops", "io"]
+_UNITS = (
+    {prefix + unit: size for prefix, size in _MULTIPLES.items() for unit in _SI + _COUNTED}
+    | {prefix + unit: size for prefix, size in _FRACTIONS.items() for unit in [*_SI, "s"]}
+    | dict.fromkeys(["%", "%H", "°", "°C", "°F", "dB", "dBm", "ppm", "rpm", "psi", "€", "$", "£", "s"], 1.0)
+    | {"hPa": 100.0, "Mil": 1e6, "Bil": 1e9, "Tri": 1e12, "min": 60.0, "mins": 60.0}
+    | {"hour": 3600.0, "hours": 3600.0, "day": 86400.0, "days": 86400.0, "week": 604800.0, "weeks": 604800.0}
+)
+"""Each in its base unit. "m" is not here: it may be metres, minutes or thousandths."""
 
 _PLAIN = re.compile(r"[+-]?((\d++\.?\d*+|\.\d++)(e[+-]?\d+)?|inf|infinity)", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([, '])\d{3}(\1\d{3})*(\.\d*)?", re.ASCII)
 _FRACTION = re.compile(r"[+-]?(\d*|\d{1,3}(?:[., ]\d{3})+)(?P<mark>[.,])\d+([eE][+-]?\d+)?")
 _THOUSANDS_OR_FRACTION = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
 _ACCOUNTANTS_NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
+# A code such as 12A or 3b is no quantity, so those units need a space.
+_QUANTITY = re.compile(
+    r"(?P<sign>-?)[$€£]? ?(?P<digits>[-+\d., ]*\d)(?![ABVWJPTbp]$) ?(?P<unit>[^\d/]*)(/s)?"
+)
 _SWAP_MARKS = str.maketrans(".,", ",.")
 
 
@@ -32,9 +41,17 @@ def parse_number(text: str, mark: str | None = ".") -> float | None:
         return float(text)
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
-    text = text.strip().lower()
-    if text in MISSING:
-        return math.nan
+    text = text.strip()
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    number = _bare_number(text.lower(), mark)
+    if number is None and (quantity := _QUANTITY.fullmatch(text)) and quantity["unit"] in _UNITS:
+        number = _bare_number(quantity["sign"] + quantity["digits"], mark)
+        return number and number * _UNITS[quantity["unit"]]
+    return number
+
+
+def _bare_number(text: str, mark: str | None) -> float | None:
     if mark == ",":
         text = text.translate(_SWAP_MARKS)
     if negative := _ACCOUNTANTS_NEGATIVE.fullmatch(text):
@@ -50,7 +67,7 @@ def find_decimal_mark(cells: Iterable[str], delimiter: str) -> str | None:
     clear: Counter[str] = Counter()
     unclear = set()
     for cell in cells:
-        if fraction := _FRACTION.fullmatch(unicodedata.normalize("NFKC", cell).strip()):
+        if fraction := _FRACTION.fullmatch(_without_unit(unicodedata.normalize("NFKC", cell).strip())):
             if _THOUSANDS_OR_FRACTION.fullmatch(fraction[0]):
                 unclear.add(fraction["mark"])
             else:
@@ -62,134 +79,6 @@ def find_decimal_mark(cells: Iterable[str], delimiter: str) -> str | None:
     return "." if "." in unclear else None
 
 
-def _leading_bits(power: int) -> tuple[int, int]:
-    """The first 128 bits of 5^power, as the Eisel-Lemire method wants them rounded."""
-    five = 5 ** abs(power)
-    if power >= 0:
-        bits = five << 128
-    else:
-        bits = (1 << (five.bit_length() + 127 if power >= -27 else 2 * five.bit_length() + 128)) // five + 1
-    leading: int = bits >> (bits.bit_length() - 128)
-    return divmod(leading, 1 << 64)
-
-
-_LEAST_POWER, _GREATEST_POWER = -300, 80  # no subnormal result, and none above 1e100
-_POWERS_OF_FIVE = np.array([_leading_bits(q) for q in range(_LEAST_POWER, _GREATEST_POWER + 1)], np.uint64)
-_EACH = 0x0101010101010101
-_MISSING_WORDS = np.array([int.from_bytes(word.encode()) for word in sorted(MISSING)])
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _high_product(_context: Any, left: Any, right: Any) -> Any:
-    """The upper half of the 128-bit product of two uint64."""
-
-    def build(_context: Any, builder: Any, _signature: Any, factors: Any) -> Any:
-        wide = type(factors[0].type)(128)
-        product = builder.mul(*(builder.zext(factor, wide) for factor in factors))
-        return builder.trunc(builder.lshr(product, wide(64)), factors[0].type)
-
-    return types.uint64(types.uint64, types.uint64), build
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _load_eight(_context: Any, address: Any) -> Any:
-    """Eight bytes as a uint64, the first lowest, as on every machine that numba supports."""
-
-    def build(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.load(builder.inttoptr(arguments[0], arguments[0].type.as_pointer()), align=1)
-
-    return types.uint64(types.intp), build
-
-
-@step
-def byte_at(data: Bytes, i: int, end: int) -> int:
-    """How scanners read: past `end` there is -1."""
-    return np.int64(data[np.uint64(i)]) if i < end else -1  # type: ignore[return-value]
-
-
-@step
-def is_digit(byte: int) -> bool:
-    return ZERO <= byte <= ZERO + 9
-
-
-@step
-def _nearest_double(digits: Any, power: int) -> Any:
-    """digits * 10^power, correctly rounded (Lemire, "Number Parsing at a Gigabyte per Second", 2021)."""
-    shift = leading_zeros(digits)
-    digits <<= shift
-    five = _POWERS_OF_FIVE[power - _LEAST_POWER]
-    high, low = _high_product(digits, five[0]), digits * five[0]
-    if np.int64(high) & 511 == 511:
-        carry = _high_product(digits, five[1])
-        low += carry
-        high += np.uint64(carry > low)
-    spare = (high >> np.uint64(63)) + np.uint64(9)
-    mantissa = np.int64(high >> spare)
-    if low <= 1 and -4 <= power <= 23 and mantissa & 3 == 1 and np.uint64(mantissa) << spare == high:
-        mantissa -= 1  # exactly halfway: round to even
-    exponent = (217706 * power >> 16) + 1076 + np.int64(spare) - np.int64(shift)
-    return np.int64((exponent << 52) + ((mantissa + 1) >> 1)).view(np.float64)
-
-
-@step
-def _read_digits(data: Bytes, i: int, end: int, digits: Any) -> tuple[Any, int]:
-    """Append a run of digits to an unsigned number, which wraps round past 19 of them."""
-    while i + 8 <= end:
-        word = np.int64(_load_eight(np.intp(data.ctypes.data) + i)) ^ _EACH * ZERO
-        if (word | (word & _EACH * 15) + _EACH * 6) & ~(_EACH * 15):
-            break
-        # Eight digits at once: fold them in pairs, fours and eights.
-        word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF
-        word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF
-        word = (word * 10_000 + (word >> 32)) & 0xFFFFFFFF
-        digits = digits * np.uint64(100_000_000) + np.uint64(word)
-        i += 8
-    while is_digit(byte_at(data, i, end)):
-        digits = digits * np.uint64(10) + np.uint64(byte_at(data, i, end) - ZERO)
-        i += 1
-    return digits, i
-
-
-@step
-def read_number(data: Bytes, i: int, end: int, mark: int) -> tuple[float, int]:
-    """The number at `i` and where it stops (-1 if there is none). NaN if it is too long or large for here."""
-    sign = byte_at(data, i, end)
-    first = i + (sign == MINUS) + (sign == PLUS)
-    digits, i = _read_digits(data, first, end, np.uint64(0))
-    if i == first:
-        return math.nan, -1
-    power, count = 0, i - first
-    if byte_at(data, i, end) == mark:
-        fraction = i + 1
-        digits, i = _read_digits(data, fraction, end, digits)
-        if i == fraction:
-            return math.nan, -1
-        power = fraction - i
-        count -= power
-    while count > 19 and byte_at(data, first, end) in (ZERO, mark):
-        count -= byte_at(data, first, end) == ZERO
-        first += 1
-    if byte_at(data, i, end) | 32 == ord("e"):
-        direction = byte_at(data, i + 1, end)
-        first = i + 1 + (direction == MINUS) + (direction == PLUS)
-        exponent, i = _read_digits(data, first, end, np.uint64(0))
-        if not 0 < i - first <= 4:
-            return math.nan, -1
-        power += -int(np.int64(exponent)) if direction == MINUS else int(np.int64(exponent))
-    if count > 19 or not _LEAST_POWER <= power <= _GREATEST_POWER:
-        return math.nan, i
-    return (_nearest_double(digits, power) if digits else 0.0) * (1 - 2 * (sign == MINUS)), i
-
-
-@step
-def says_missing(data: Bytes, start: int, stop: int) -> bool:
-    word = 0
-    for i in range(start, min(stop, start + 7)):
-        byte = byte_at(data, i, stop)
-        if byte == 0:
-            return False
-        word = word << 8 | (byte | 32 if ord("A") <= byte <= ord("Z") else byte)
-    found = False
-    for known in _MISSING_WORDS:
-        found |= word == known
-    return found
+def _without_unit(text: str) -> str:
+    quantity = _QUANTITY.fullmatch(text)
+    return quantity["digits"] if quantity and quantity["unit"] in _UNITS else text

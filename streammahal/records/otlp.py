@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from io import BufferedIOBase
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 from google.protobuf import json_format, proto
@@ -48,8 +47,8 @@ def from_json(record: dict[str, Any]) -> list[Reading]:
         raise ValueError(f"not OTLP metrics: {str(error)[-100:]}") from None
 
 
-def as_json_lines(file: BufferedIOBase, name: str, *, sized: bool) -> Iterator[bytes]:
-    """A file of requests in protobuf. Without sizes, they run together as one list of resources."""
+def requests_in(file: BinaryIO, name: str, *, sized: bool) -> Iterator[bytes]:
+    """Those of a file. Without sizes, they run together as one list of resources."""
     try:
         while head := file.read(_SIZE_BYTES if sized else 1):
             if sized:
@@ -57,7 +56,7 @@ def as_json_lines(file: BufferedIOBase, name: str, *, sized: bool) -> Iterator[b
             else:
                 resource = proto.parse_length_prefixed(ResourceMetrics, file)  # type: ignore[arg-type]
                 metrics = MetricsData(resource_metrics=[resource] if resource else [])
-            yield msgspec.json.encode(json_format.MessageToDict(metrics)) + b"\n"
+            yield metrics.SerializeToString()
     except (DecodeError, ValueError, TypeError):
         raise InputError(f"{name} is damaged or cut short, or holds no OTLP metrics.") from None
 

@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 
 from streammahal.records.batch import Batch, Raw, Reject
+from streammahal.records.schema import Schema
 from streammahal.storage import State
 
 _NUMBERS, _TEXTS = ("times", "utc_offsets"), ("keys", "names", "tags")
@@ -37,7 +38,7 @@ def stored_frame(state: State, name: str, schema: pl.Schema) -> pl.DataFrame:
 def store_batch(state: State, batch: Batch, prefix: str = "", *, with_raw: bool = False) -> None:
     """A batch that is not shaped. `with_raw` keeps its rejects too, and what it takes to make more."""
     meta = {name: None if (texts := getattr(batch, name)) is None else texts.to_list() for name in _TEXTS}
-    meta |= {"features": batch.features, "quiet": batch.quiet}
+    meta |= {"features": batch.features, "quiet": batch.quiet, "schema": msgspec.to_builtins(batch.schema)}
     meta["texts"] = None if batch.texts is None else batch.texts.to_dict(as_series=False)
     arrays = {name: array for name in _NUMBERS if (array := getattr(batch, name)) is not None}
     arrays |= {"values": batch.values, "steps": np.diff(batch.positions, prepend=0)}
@@ -74,5 +75,6 @@ def stored_batch(state: State, prefix: str = "") -> Batch | None:
     if "raw" in arrays:
         batch.raw = Raw(arrays["raw"], *arrays["bounds"].reshape(2, len(positions)))
     batch.quiet = msgspec.convert(meta.get("quiet"), float | None)
+    batch.schema = msgspec.convert(meta.get("schema"), Schema | None)
     batch.rejects = msgspec.convert(meta.get("rejects", []), list[Reject])
     return batch

@@ -1,37 +1,36 @@
-"""Delimited text: its layout, found from the opening lines, and its decoder."""
+"""Delimited text: its layout, found from the opening lines, and its rows."""
 
 import csv
-import json
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from streammahal.arrays import Bools, Bytes, Floats, Ints
+from streammahal.arrays import Floats
 from streammahal.errors import InputError
-from streammahal.records.cells import UNDECIDED
-from streammahal.records.columns import NOT_UTF8, BadRecord, Fields
-from streammahal.records.decoder import MAX_RECORD_BYTES, Decoder
+from streammahal.records.batch import BadRecord, Raw
 from streammahal.records.numbers import find_decimal_mark, parse_number
-from streammahal.records.scan_table import NO_DELIMITER, scan_table
-from streammahal.records.settings import RecordSettings
+from streammahal.records.roles import Roles
+from streammahal.records.rows import MAX_RECORD_BYTES, ByteRows, Fields
+from streammahal.records.scanners.cells import UNMET
+from streammahal.records.scanners.table import NO_DELIMITER, scan_table
+from streammahal.records.text import NOT_UTF8
 
-DELIMITERS = ";\t,|"
+DELIMITERS = ";\t,| "
 SAMPLE_LINES = 100
 _SAMPLE_COLUMNS = 100
 
 _STARTS_WITH_A_DIGIT = re.compile(r"\s*[-+\N{MINUS SIGN}]?[.,]?\d")
 _DIGITS_AND_MARKS = re.compile(r"[-+.,]*\d[-+\d\s.,:;|/TZeE]*")
-_JSON_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Layout:
     delimiter: str
     names: list[str]
@@ -43,17 +42,22 @@ class Layout:
 def find_layout(lines: Sequence[str], name: str, *, complete: bool) -> Layout | None:
     """The layout that the opening lines show, or None if more are needed and may come."""
     table = max((_Table(lines, delimiter) for delimiter in DELIMITERS), key=lambda table: table.merit)
+    # A title with a number in it may pass for a row of cells parted by spaces.
+    if not complete and (not table.numbers or (table.is_spaced and table.numbers < table.width)):
+        return None
     if not table.numbers:
-        if not complete:
-            return None
-        table = max((_Table(lines, delimiter) for delimiter in DELIMITERS), key=lambda table: table.width)
+        table = max((_Table(lines, each) for each in DELIMITERS.strip(" ")), key=lambda table: table.width)
         table.header = table.rows[0]
     mark = find_decimal_mark(
         (cell for cells, _ in table.body for cell in cells[:_SAMPLE_COLUMNS]), table.delimiter
     )
     if table.header is None:
-        above = [cells for cells, end in table.rows if end < table.body[0][1] and len(cells) > 1]
-        if above and not any(map(_is_number, above[-1])) and not above[-1][0].startswith(("#", "sep=")):
+        above = [
+            cells
+            for cells, end in table.rows
+            if end < table.body[0][1] and len(cells) > 1 and not lines[end - 1].startswith(("#", "sep="))
+        ]
+        if above and not table.is_spaced and not any(map(_is_number, above[-1])):
             if not complete:
                 return None
             raise InputError(
@@ -72,7 +76,7 @@ class _Table:
     """The opening lines as read with one delimiter. A row is its cells, and the lines up to its end."""
 
     def __init__(self, lines: Sequence[str], delimiter: str) -> None:
-        self.delimiter = delimiter
+        self.delimiter, self.is_spaced = delimiter, delimiter == " "
         self.rows: list[tuple[list[str], int]] = []
         start = 0
         while start < len(lines):
@@ -82,7 +86,7 @@ class _Table:
             except csv.Error:
                 cells, start = lines[start].split(delimiter), start + 1
             if _filled(cells):
-                self.rows.append((cells, start))
+                self.rows.append((_uncommented(cells, delimiter), start))
         numeric = [row for row in self.rows if any(map(_is_number, row[0]))]
         widths = Counter(len(cells) for cells, _ in numeric or self.rows[:1])
         self.width = max(widths, key=lambda width: widths[width] * width, default=0)
@@ -92,10 +96,11 @@ class _Table:
         self.header = self._find_header() if self.body else None
 
     @property
-    def merit(self) -> tuple[bool, bool, int, int]:
+    def merit(self) -> tuple[int, ...]:
         """A wrong delimiter finds few numbers or, cutting at decimal commas, no header as wide as a row."""
         has_numbers = self.numbers >= max(len(self.rows) // 4, 1)
-        return has_numbers, self.header is not None, self.numbers, self.width
+        is_parted = self.width > 1 and not self.is_spaced
+        return has_numbers, self.header is not None, is_parted, self.numbers, self.width
 
     def _find_header(self) -> tuple[list[str], int] | None:
         """The first row with the most names over the columns that hold numbers and dates."""
@@ -118,58 +123,63 @@ class _Table:
         return best
 
 
-class TableDecoder(Decoder):
-    """CSV and its relatives."""
+class TableRows(ByteRows):
+    """CSV and its relatives. The layout changes at a new header, or at the first fraction."""
 
-    def __init__(self, settings: RecordSettings, layout: Layout, **options: Any) -> None:
-        super().__init__(settings, **options)
-        self.layout = layout
-        self.columns.mark = layout.mark
-        self.columns.expect(layout.names)
+    def __init__(self, raw: Raw, layout: Layout) -> None:
+        super().__init__(raw)
+        self._layout = layout
+        self._planned: tuple[object, ...] = ()
 
-    def fields(self, text: str) -> Fields:
-        names, delimiter, columns = self.layout.names, self.layout.delimiter, self.columns
+    @property
+    def header(self) -> list[str]:
+        return self._layout.names
+
+    @property
+    def mark(self) -> str | None:
+        return self._layout.mark
+
+    def fields(self, row: int) -> Fields:
+        layout, text = self._layout, self.raw.record(row).decode(errors="replace")
+        needs_csv = '"' in text or layout.delimiter == " "
         try:
-            cells = next(_reader([text], delimiter)) if '"' in text else text.split(delimiter)
+            cells = next(_reader([text], layout.delimiter)) if needs_csv else text.split(layout.delimiter)
         except csv.Error:
             raise BadRecord("a quote is not closed where its cell ends") from None
-        if len(cells) != len(names) and (len(cells) < len(names) or _filled(cells) > len(names)):
-            raise BadRecord(f"{len(cells)} cells, not {len(names)}")
-        fields = dict(zip(names, cells, strict=False))
-        if columns.mark is None:
-            open_cells = (cell for name, cell in fields.items() if columns.roles.get(name, 0) >= 0)
-            columns.mark = find_decimal_mark(open_cells, delimiter)
-        return fields
+        if all(_is_name(cell) for cell in cells[: _filled(cells)]):
+            names = _names(_uncommented(cells[: _filled(cells)], layout.delimiter))
+            if len(names) > 1 and not set(names).isdisjoint(layout.names):
+                layout.names = names
+                raise BadRecord("a header, which names the cells below it")
+        if len(cells) < len(layout.names) or _filled(cells) > len(layout.names):
+            raise BadRecord(f"{len(cells)} cells, not {len(layout.names)}")
+        return dict(zip(layout.names, cells, strict=False))
 
-    def as_json(self, record: bytes) -> bytes:
-        """The record as a JSON object that decodes to the same values. One with no cells stays as it is."""
-        try:
-            fields = self.fields(record.decode(errors="replace"))
-        except BadRecord:
-            return record
-        pairs = (f"{json.dumps(name)}:{self._json_value(cell)}" for name, cell in fields.items())
-        return f"{{{','.join(pairs)}}}".encode()
+    def settle_mark(self, cells: Iterable[str]) -> None:
+        self._layout.mark = find_decimal_mark(cells, self._layout.delimiter)
 
-    def _json_value(self, cell: str) -> str:
-        text, mark = cell.strip(" "), self.columns.mark
-        if "," in text or (mark == "," and "." in text):
-            number = parse_number(text, mark)
-            if number is not None and math.isfinite(number):
-                return repr(number)
-        return text if _JSON_NUMBER.fullmatch(text) else json.dumps(text or None)
-
-    def _scan(
-        self, data: Bytes, bounds: Ints, required: Ints, values: Floats, spans: Ints, pending: Bools
-    ) -> None:
-        roles = np.array([self.columns.roles.get(name, UNDECIDED) for name in self.layout.names], np.int64)
-        mark = ord(self.columns.mark) if self.columns.mark else NO_DELIMITER
-        scan_table(data, bounds, required, values, spans, pending, roles, ord(self.layout.delimiter), mark)
+    def scan(self, row: int, roles: Roles, values: Floats) -> int:
+        layout = self._layout
+        plan = roles.table, layout.names, layout.mark
+        if self._planned != plan:
+            self._planned = plan
+            self._roles = np.array([roles.table.get(name, UNMET) for name in layout.names], np.int64)
+            self._marks = np.array([ord(layout.delimiter), ord(layout.mark) if layout.mark else NO_DELIMITER])
+        return scan_table(row, *self._arrays(roles, values), self._roles, self._marks)
 
 
 def _reader(lines: Any, delimiter: str) -> Any:
     """Spaces after a closing quote, which `csv` refuses, are common at the end of a line."""
-    trimmed = (re.sub(r'" +$', '"', line) if line.endswith((" ", " \n")) else line for line in lines)
+    end = " +$" if delimiter == " " else '(?<=") +$'
+    trimmed = (re.sub(end, "", line) if line.endswith((" ", " \n")) else line for line in lines)
     return csv.reader(trimmed, delimiter=delimiter, skipinitialspace=True, strict=True)
+
+
+def _uncommented(cells: list[str], delimiter: str) -> list[str]:
+    """NumPy, gnuplot and sysstat put a # before the header."""
+    if delimiter == " ":
+        return cells[cells[0] == "#" :]
+    return [cells[0].removeprefix("# "), *cells[1:]]
 
 
 def _filled(cells: Sequence[str]) -> int:
@@ -196,10 +206,9 @@ def _is_numbered(cells: Sequence[str]) -> bool:
 
 
 def _names(cells: Sequence[str]) -> list[str]:
-    """Names as pandas gives them to blank and repeated ones, and without the # that NumPy writes."""
+    """Names as pandas gives them to blank and repeated ones."""
     names: dict[str, None] = {}
     for index, cell in enumerate(cells):
         name = " ".join(cell.split()) or f"Unnamed: {index}"
-        name = name.removeprefix("# ") if index == 0 else name
         names[f"{name} ({index + 1})" if name in names else name] = None
     return list(names)

@@ -11,17 +11,17 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from streammahal.arrays import Bytes, Ints
+from streammahal.arrays import Ints
 from streammahal.core.limits import LARGEST
 from streammahal.errors import did_you_mean
 from streammahal.records import otlp
 from streammahal.records.batch import Batch, Raw, offsets_if_any
-from streammahal.records.decoder import MAX_RECORD_BYTES, JsonDecoder, set_aside, unusable
 from streammahal.records.line_protocol import is_line_protocol, read_lines
 from streammahal.records.otlp import Reading
-from streammahal.records.readings import is_among
-from streammahal.records.settings import JOINER, RecordSettings
+from streammahal.records.roles import Roles
+from streammahal.records.settings import JOINER
 from streammahal.records.text import listed
+from streammahal.records.times import read_times
 from streammahal.spelling import fold
 
 TELEMETRY = ("(readings)",)
@@ -32,7 +32,7 @@ _SCHEMA = pl.Schema(
 )
 _OWN_NAMES = {"name", "fields", "tags", "timestamp", "metrics", "seq", "uuid"}
 _OTHER_OPENINGS = list(b"{ \t\r\n" + BOM_UTF8[:1])  # a message that opens otherwise is line protocol
-_PATHS = ("fields", "metrics", "resourceMetrics")
+PATHS = ("fields", "metrics", "resourceMetrics")
 _NONE_OF_THEM = "not Telegraf's JSON, line protocol or OTLP, as the stream's first message was"
 
 
@@ -46,43 +46,14 @@ class _Metric(msgspec.Struct):
     timestamp: int | float | str | None = None
 
 
-class MessageDecoder(JsonDecoder):
-    """Plain JSON objects, or telemetry if the stream's first well-formed message is."""
-
-    def __init__(self, settings: RecordSettings, **options: Any) -> None:
-        known = tuple(options.get("known", ()))
-        super().__init__(settings, **options)
-        asked = (*settings.features, *(self.columns.needs.numbers or ()))
-        self._is_telemetry: bool | None = None
-        if known or settings.names_from or self._labelled or any(is_among(name, _PATHS) for name in asked):
-            self._is_telemetry = known == TELEMETRY
+class TelemetryReader:
+    def __init__(self, roles: Roles) -> None:
+        self._settings, self._wanted, self._schema = roles.settings, roles.needs.texts, roles.schema
         self._split_tags = lru_cache(maxsize=100_000)(self._key_and_rest)
 
-    def decode(
-        self, data: bytes | Bytes, starts: Ints, ends: Ints, positions: Ints, keys: pl.Series | None = None
-    ) -> Batch:
-        raw = Raw.of(data, starts, ends)
-        first = 0
-        if self._is_telemetry is None:
-            verdicts = ((row, is_telemetry(raw.record(row))) for row in range(len(starts)))
-            first, self._is_telemetry = next((each for each in verdicts if each[1] is not None), (0, None))
-        if not self._is_telemetry:
-            return super().decode(data, starts, ends, positions, keys)
-        reasons = unusable(raw, keys)
-        # Malformed messages have the same reason, whether or not a good one came in their batch.
-        for reject in super().decode(data, starts[:first], ends[:first], np.arange(first)).rejects:
-            reasons.setdefault(reject.position, reject.reason)
-        return self._decode_telemetry(raw, np.asarray(positions, np.int64), keys, reasons)
-
-    def finish(self) -> None:
-        if not self._is_telemetry:
-            super().finish()
-
-    def _decode_telemetry(
-        self, raw: Raw, positions: Ints, keys: pl.Series | None, reasons: dict[int, str]
-    ) -> Batch:
+    def read(self, raw: Raw, positions: Ints, keys: pl.Series | None, reasons: dict[int, str]) -> Batch:
         readings = _read_messages(raw, reasons).drop_nulls("value").drop_nans("value")
-        wanted = self.columns.needs.texts
+        wanted = self._wanted
         parts = ("tags", "key", "problem", "rest", *(f"text {name}" for name in wanted))
         distinct = [(each, *self._split_tags(each)) for each in readings["tags"].unique()]
         split = pl.DataFrame(distinct, dict.fromkeys(parts, pl.String), orient="row")
@@ -95,28 +66,26 @@ class MessageDecoder(JsonDecoder):
         readings = readings.filter(pl.col("problem").is_null())
 
         rows = readings["message"].to_numpy()
-        times, offsets = self._times.read_texts(readings["time"].fill_null(""))
-        batch = Batch(
+        times, offsets = read_times(readings["time"].fill_null(""), self._schema, self._settings.time_format)
+        return Batch(
             TELEMETRY,
             readings["value"].to_numpy()[:, None],
             positions[rows],
-            readings["key"] if self.columns.settings.key else None if keys is None else keys[rows],
+            readings["key"] if self._settings.key else None if keys is None else keys[rows],
             times,
-            set_aside(reasons, raw, positions),
             utc_offsets=offsets_if_any(offsets),
             names=readings["name"],
             tags=readings["rest"],
             texts=pl.DataFrame({name: readings[f"text {name}"] for name in wanted}) if wanted else None,
-            raw=Raw(raw.data, raw.starts[rows], raw.ends[rows]),
+            raw=raw.take(rows),
         )
-        return self._chosen(batch)
 
     def _key_and_rest(self, spelt: str) -> tuple[str | None, ...]:
         """A reading's key or why it has none, its other tags, and then the tags that are needed as text."""
-        settings = self.columns.settings
+        settings = self._settings
         tags = {name: _as_text(value) for name, value in msgspec.json.decode(spelt).items()}
         by_fold = {fold(prefix + name): name for prefix in ("tags.", "") for name in tags}
-        found = {asked: by_fold.get(fold(asked), "") for asked in (*settings.key, *self.columns.needs.texts)}
+        found = {asked: by_fold.get(fold(asked), "") for asked in (*settings.key, *self._wanted)}
         absent = [asked for asked in settings.key if not tags.get(found[asked])]
         problem = (
             f"no tag {absent[0]!r}.{did_you_mean(absent[0], tags)} Tags: {listed(tags)}." if absent else None
@@ -127,14 +96,12 @@ class MessageDecoder(JsonDecoder):
             JOINER.join(tags.get(found[asked], "") for asked in settings.key),
             problem,
             msgspec.json.encode(rest).decode(),
-            *(tags.get(found[asked], "") for asked in self.columns.needs.texts),
+            *(tags.get(found[asked], "") for asked in self._wanted),
         )
 
 
 def is_telemetry(message: bytes) -> bool | None:
     """None if the message is malformed, and so says nothing of its stream."""
-    if len(message) > MAX_RECORD_BYTES:
-        return None
     if otlp.is_protobuf(message):
         return True
     if not _is_json(message):
@@ -193,7 +160,7 @@ def _from_json(record: dict[str, Any]) -> Iterator[Reading]:
             tags = metric.tags
             values = {f"{metric.name}.{name}": value for name, value in metric.fields.items()}
         elif "metrics" in record:
-            tags, values = others, {metric.name: metric.value}
+            tags, values = others | metric.tags, {metric.name: metric.value}
         else:
             raise ValueError(_NONE_OF_THEM)
         time, spelt = metric.timestamp or record.get("timestamp"), msgspec.json.encode(tags).decode()

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+NOT_UTF8 = "is not UTF-8; for a file, name its --encoding (Excel on Windows writes cp1252)"
+
 
 def printable(text: str) -> str:
     """`text` with its control characters spelt out, so that they cannot act."""

@@ -1,6 +1,5 @@
 """Times as they are written, to seconds since the epoch, and back. A time without an offset is UTC."""
 
-import logging
 import math
 import re
 from contextlib import suppress
@@ -12,28 +11,35 @@ import polars as pl
 
 from streammahal.arrays import Bytes, Floats, Ints
 from streammahal.errors import SettingsError
-from streammahal.records.cells import gather_texts
-from streammahal.records.numbers import MISSING
-from streammahal.records.scan_times import LAST_SECOND, scan_times
-
-log = logging.getLogger(__name__)
+from streammahal.records.scanners.times import LAST_SECOND, scan_times
+from streammahal.records.schema import DayOrder, Schema
 
 # Numbers nearer zero than this (1966 to 1973) count time from the stream's own start.
 LEAST_EPOCH = 1e8
+EXCEL, NUMBER = "excel", "number"
+"""Formats of bare numbers: Excel's days, and epochs or any other count of seconds."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_NO_TIME = [*MISSING, "nat"]
+_EXCEL_1970, _EXCEL_2000, _EXCEL_2050 = 25_569, 36_526, 54_789
+_COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S", 17: "%Y%m%d%H%M%S%3f"}
 _OFFSET_DIRECTIVE = re.compile(r"%[:#]*z|%\+")
-_DAY_AND_CLOCK = r"^(?P<day>.*?)[ ,T]*(?P<clock>\d\d?:\d\d.*)?$"
-_DAY_SPELLINGS = (
-    *(
-        f"%{first}{mark}%{second}{mark}%{year}"
-        for first, second in ("dm", "md")
-        for mark, year in ("/Y", "-Y", "/y")
-    ),
-    *("%d.%m.%Y", "%d.%m.%y", "%Y.%m.%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y"),
-    *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%a, %d %b %Y"),
+_REWRITES = (
+    (r"^(\d{4})(\d\d)(\d\d)([ Tt_-]\d|$)", "$1-$2-$3$4"),
+    (r"(-\d\d)[ Tt_-](\d\d)(\d\d)(\d\d)?", "$1 $2:$3:$4"),
+    (r" (\d\d?)\.(\d\d)\.(\d\d)$", " $1:$2:$3"),
+    (r"^(\w{3} \w{3} +\d+) (\d.*) (\d{4})$", "$1 $3 $2"),  # C's ctime
+    (r"(\d)(?:st|nd|rd|th)\b|(\d):([Zz]?)$", "$1$2$3"),
 )
+_DAY_AND_CLOCK = r"^(?P<day>.*?)(?:(?:^|[ ,Tt@:_]+)(?P<clock>\d\d?:\d\d.*))?$"
+_DAYS: dict[DayOrder | None, tuple[str, ...]] = {
+    "day first": ("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y"),
+    "month first": ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y"),
+    None: (
+        *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y-%m", "%y-%m-%d", "%d.%m.%Y", "%d.%m.%y"),
+        *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%d/%b/%Y"),
+        *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y", "%a, %d %b %Y", "%a %b %d %Y"),
+    ),
+}
 
 
 def format_time(seconds: float) -> str | float | None:
@@ -55,78 +61,94 @@ def format_times(seconds: Floats) -> pl.Expr:
     return microseconds.cast(pl.Datetime("us")).dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
 
 
-class TimeReader:
-    """Reads a stream's time column. A time that cannot be read is NaN, and the first such is reported."""
-
-    def __init__(self, name: str, spelling: str | None) -> None:
-        self._name = name
-        self._spelling = spelling
-        self._warned = False
-
-    def read(self, data: Bytes, spans: Ints) -> tuple[Floats, Floats, Ints]:
-        """The times, their offsets from UTC, and the rows with words for a time, such as a row of totals."""
-        seconds, offsets = np.full((2, len(spans)), np.nan) if self._spelling else _scan(data, spans)
-        unread = np.flatnonzero(np.isnan(seconds) & (spans[:, 1] > spans[:, 0]))
-        if not len(unread):
-            return seconds, offsets, unread
-        texts = gather_texts(data, spans[unread])
-        reading = _as_spelt(texts, self._spelling) if self._spelling else _respell(texts)
-        seconds[unread], offsets[unread] = reading
-        failed = np.isnan(seconds[unread]) & ~texts.str.to_lowercase().is_in(_NO_TIME).to_numpy()
-        words = failed & ~texts.str.contains(r"\d").to_numpy()
-        if not self._warned and (failed := failed & ~words).any():
-            self._warned = True
-            problem = "does not fit --time-format" if self._spelling else "has no single reading"
-            log.warning(
-                f"{self._name}: the time {texts[int(failed.argmax())][:40]!r} {problem}, so such times are "
-                "left unknown. Spell them out, as in --time-format '%d/%m/%Y %H:%M:%S'."
-            )
-        return seconds, offsets, unread[words]
-
-    def read_texts(self, texts: pl.Series) -> tuple[Floats, Floats]:
-        """The times and their offsets."""
-        return self.read(*_as_spans(texts))[:2]
+def scan(data: Bytes, spans: Ints) -> Floats:
+    """Seconds and offsets, as two rows, of the spans that hold epochs or ISO 8601."""
+    times = np.empty((2, len(spans)))
+    scan_times(data, spans, times[0], times[1])
+    return times
 
 
-def _scan(data: Bytes, spans: Ints) -> tuple[Floats, Floats]:
-    seconds, offsets = np.empty(len(spans)), np.empty(len(spans))
-    scan_times(data, spans[:, 0].copy(), spans[:, 1].copy(), seconds, offsets)
-    return seconds, offsets
+def seconds_of(text: str) -> float:
+    return float(
+        scan(np.frombuffer(text.encode(errors="replace"), np.uint8), np.array([[0, len(text)]]))[0, 0]
+    )
 
 
-def _as_spelt(texts: pl.Series, spelling: str) -> tuple[Floats, Floats]:
+def format_of(first: str, may_be_excel: bool) -> str:
+    """How bare numbers are meant in a column that starts so."""
+    # Ten digits are an epoch too, of 2033 or later.
+    if re.fullmatch(r"(19[5-9]|20[0-4])\d{5,}", first) and (len(first) != 10 or "2000" < first < "2031"):
+        spelling = _COMPACT.get(len(first))
+        if spelling and not np.isnan(_as_spelt(pl.Series([first]), spelling)[0, 0]):
+            return spelling
+    if may_be_excel and _EXCEL_2000 <= (days := seconds_of(first)) <= _EXCEL_2050:
+        rounding = 86_400 * 10.0 ** -len(first[6:])
+        if abs(days * 86_400 - round(days * 86_400)) <= max(rounding, 1e-3):  # a whole second
+            return EXCEL
+    return NUMBER
+
+
+def from_excel(seconds: Floats) -> Floats:
+    return np.where(seconds < 1e5, np.round((seconds - _EXCEL_1970) * 86_400, 3), seconds)
+
+
+def read_times(texts: pl.Series, schema: Schema, given: str | None) -> Floats:
+    """Like `scan`, for any spelling. The first day that has one reading settles `schema.day_order`."""
+    spelling = given or schema.time_format or NUMBER
+    times = _scan_texts(texts) if spelling in (NUMBER, EXCEL) else _as_spelt(texts, spelling)
+    if given in (None, NUMBER, EXCEL) and len(unread := np.flatnonzero(np.isnan(times[0]))):
+        times[:, unread] = _scan_texts(_respelt(texts[unread], schema))
+    return times
+
+
+def _scan_texts(texts: pl.Series) -> Floats:
+    edges = np.append(0, texts.str.len_bytes().cast(pl.Int64).cum_sum().to_numpy())
+    data = np.frombuffer(texts.str.join().item().encode(), np.uint8)
+    return scan(data, np.column_stack([edges[:-1], edges[1:]]))
+
+
+def _as_spelt(texts: pl.Series, spelling: str) -> Floats:
     pattern = spelling.replace(".%f", "%.f")
+    if re.search("%[HI]", pattern) and "%M" not in pattern:  # polars takes no hour without its minute
+        texts, pattern = texts + "|00", f"{pattern}|%M"
     try:
         moments = texts.str.to_datetime(pattern, time_unit="us", strict=False)
     except pl.exceptions.PolarsError as error:
         raise SettingsError(f"--time-format {spelling!r}: {str(error).splitlines()[0]}") from None
-    seconds: Floats = moments.dt.epoch("us").to_numpy() / 1e6
-    seconds = np.where(np.abs(seconds) <= LAST_SECOND, seconds, np.nan)
-    if not _OFFSET_DIRECTIVE.search(pattern):
-        return seconds, np.full(len(seconds), np.nan)
-    # Polars gives the moment in UTC, but its day and its clock as written.
-    local = texts.str.to_date(pattern, strict=False).dt.epoch("s").to_numpy()
-    local = local + texts.str.to_time(pattern, strict=False).to_physical().to_numpy() / 1e9
-    return seconds, np.rint(local - seconds)
+    seconds, local = moments.dt.epoch("us").to_numpy() / 1e6, np.full(len(texts), np.nan)
+    if _OFFSET_DIRECTIVE.search(pattern):
+        # Polars gives the moment in UTC, but its day and its clock as written.
+        local = texts.str.to_date(pattern, strict=False).dt.epoch("s").to_numpy()
+        local = local + texts.str.to_time(pattern, strict=False).to_physical().to_numpy() / 1e9
+    return np.where(np.abs(seconds) <= LAST_SECOND, [seconds, np.rint(local - seconds)], np.nan)
 
 
-def _respell(texts: pl.Series) -> tuple[Floats, Floats]:
-    """Read other spellings of the day, of which a batch has few, by putting ISO 8601 in their place."""
-    parts = texts.str.extract_groups(_DAY_AND_CLOCK).struct.unnest().fill_null("")
-    days = parts["day"].replace_strict({day: _iso_day(day) for day in parts["day"].unique()})
-    return _scan(*_as_spans((days + " " + parts["clock"]).str.strip_chars()))
+def _respelt(texts: pl.Series, schema: Schema) -> pl.Series:
+    """In ISO 8601. A batch has few days, so those are read one by one."""
+    for pattern, replacement in _REWRITES:
+        texts = texts.str.replace(pattern, replacement)
+    days, clocks = texts.str.extract_groups(_DAY_AND_CLOCK).struct.unnest().fill_null("")
+    distinct, before = days.unique(maintain_order=True), schema.day_order
+    iso = days.replace_strict({day: _iso_day(day, before) for day in distinct}, return_dtype=pl.String)
+    proofs = (day for day in distinct if len(_readings(day)) == 1 and None not in _readings(day))
+    if before is None and (proof := next(proofs, None)):
+        [schema.day_order] = _readings(proof)
+        after = days.replace_strict({day: _iso_day(day, schema.day_order) for day in distinct})
+        iso = after.zip_with((days == proof).cum_max(), iso)
+    return (iso + " " + clocks).str.strip_chars().zip_with((iso != "") & (texts != ""), texts)
 
 
-def _as_spans(texts: pl.Series) -> tuple[Bytes, Ints]:
-    edges = np.append(0, texts.str.len_bytes().cast(pl.Int64).cum_sum().to_numpy())
-    return np.frombuffer(texts.str.join().item().encode(), np.uint8), np.column_stack([edges[:-1], edges[1:]])
+@lru_cache(maxsize=4096)
+def _readings(day: str) -> dict[DayOrder | None, str]:
+    readings: dict[DayOrder | None, str] = {} if day else {None: "1970-01-01"}
+    for order, spellings in _DAYS.items():
+        for spelling in spellings:
+            with suppress(ValueError):
+                readings.setdefault(order, datetime.strptime(day, spelling).date().isoformat())
+    return readings
 
 
-@lru_cache(maxsize=1024)
-def _iso_day(day: str) -> str:
-    """The day in ISO 8601; "?" if it has no reading, or two, as 01/02/2024 has."""
-    readings = set() if day else {_EPOCH.date()}
-    for spelling in _DAY_SPELLINGS:
-        with suppress(ValueError):
-            readings.add(datetime.strptime(day, spelling).date())
-    return readings.pop().isoformat() if len(readings) == 1 else "?"
+def _iso_day(day: str, order: DayOrder | None) -> str:
+    """Empty if it has no reading, or two, as 01/02/2024 has."""
+    readings = {iso for each, iso in _readings(day).items() if order is None or each in (order, None)}
+    return readings.pop() if len(readings) == 1 else ""

@@ -3,8 +3,7 @@
 import logging
 import os
 import stat
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import polars as pl
 from streammahal.alerts.notifier import Notifier
 from streammahal.alerts.settings import IncidentSettings, NotifySettings
 from streammahal.errors import SettingsError
+from streammahal.records.containers import files_in
 from streammahal.records.files import FileReader
 from streammahal.records.settings import FileSettings, RecordSettings
 from streammahal.runs.config import Config
@@ -32,17 +32,20 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def detecting(file: str | pl.DataFrame, config: Config) -> Iterator[LocalRun]:
-    """The file "-" is standard input. The model stays locked until the context ends."""
+def detecting(source: Sequence[str] | pl.DataFrame, config: Config) -> Iterator[LocalRun]:
+    """Several files are one stream; "-" is standard input. The model is locked until the context ends."""
     records, paths = config.load(RecordSettings), config.load(DetectSettings)
     settings, keys = config.load(ModelSettings), config.key_settings()
     receivers = config.load(NotifySettings)
-    source = None if isinstance(file, pl.DataFrame) else os.fstat(0) if file == "-" else Path(file).stat()
+    files = (
+        [] if isinstance(source, pl.DataFrame) else [each for name in source for each in files_in(Path(name))]
+    )
+    inputs = [os.fstat(0) if str(file) == "-" else file.stat() for file in files]
     _refuse_overwriting(
-        source,
+        inputs,
         {"config": config.path, "model": paths.model, "rejects": paths.rejects, "report": paths.report},
     )
-    endless = source is not None and not stat.S_ISREG(source.st_mode)
+    endless = not all(stat.S_ISREG(each.st_mode) for each in inputs)
     model = Path(paths.model) if paths.model else None
     if not paths.save:
         _begin_back_test(model, receivers)
@@ -59,12 +62,9 @@ def detecting(file: str | pl.DataFrame, config: Config) -> Iterator[LocalRun]:
         if endless:
             preload(keyed=bool(reading.key))
         records = reading.complete(records)
+        pipeline.choose_features(records)
         decoding = pipeline.decoder_options(records)
-        path = file if isinstance(file, str) else stack.enter_context(tempfile.NamedTemporaryFile()).name
-        if not isinstance(file, str):
-            file.write_parquet(path)
-        reader = FileReader(path, records, config.load(FileSettings), memory=reading.set_apart, **decoding)
-        reader.name = reader.name if source else "the dataframe"
+        reader = FileReader(source, records, config.load(FileSettings), **decoding)
         stack.callback(reader.close)
         sinks = []
         if paths.rejects:
@@ -77,8 +77,6 @@ def detecting(file: str | pl.DataFrame, config: Config) -> Iterator[LocalRun]:
         def save(state: State) -> None:
             if queue is None:
                 return  # a back-test, whose incidents stay open just as those of a run that saves
-            if reader.decoder:
-                reading.set_apart = reader.decoder.columns.set_apart
             reading.remember(records, pipeline)
             reading.store_in(state)
             queue.store_in(state)
@@ -95,7 +93,8 @@ def detecting(file: str | pl.DataFrame, config: Config) -> Iterator[LocalRun]:
             {None: pipeline},
             notifier,
             sinks,
-            share_done=lambda: reader.chunks.done,
+            share_done=lambda: reader.done,
+            is_reversed=lambda: reader.is_reversed,
         )
 
 
@@ -106,14 +105,13 @@ def _begin_back_test(model: Path | None, receivers: NotifySettings) -> None:
         log.info("--no-save sends no notifications. --emit incidents shows what they would be.")
 
 
-def _refuse_overwriting(source: os.stat_result | None, paths: dict[str, str | None]) -> None:
+def _refuse_overwriting(inputs: list[os.stat_result], paths: dict[str, str | None]) -> None:
     """No output may be the input or another output, under any of its names."""
-    files: dict[str, os.stat_result | Path] = {"the input": source} if source else {}
-    files["standard output"] = os.fstat(1)
+    files: dict[str, os.stat_result | Path] = {"standard output": os.fstat(1)}
     for name, path in paths.items():
         if path:
             files[f"--{name}"] = Path(path).stat() if Path(path).exists() else Path(path).resolve()
-    users: dict[object, str] = {}
+    users: dict[object, str] = {(each.st_dev, each.st_ino): "the input" for each in inputs}
     for what, file in files.items():
         if isinstance(file, Path) or stat.S_ISREG(file.st_mode):
             first = users.setdefault(file if isinstance(file, Path) else (file.st_dev, file.st_ino), what)

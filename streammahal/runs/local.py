@@ -18,6 +18,8 @@ class LocalRun:
     notifier: Notifier
     sinks: Sequence[Sink]
     share_done: Callable[[], float]
+    is_reversed: Callable[[], bool] = lambda: False
+    """Whether the input had its newest record first, and its rows were counted from its end."""
     _undelivered: int = 0
 
     @property

@@ -26,12 +26,11 @@ from streammahal.stream.settings import ModelSettings
 PATIENCE_SECONDS = 15
 
 
-class Reading(msgspec.Struct):
+class StoredSettings(msgspec.Struct):
     """How a model's records were read, so that a later run need not be told again."""
 
     key: str | None = None
     """Its columns, with commas between them."""
-    set_apart: dict[str, int] = {}
     readings: dict[str, Any] = {}
     """For one reading a record: the settings that find and choose them."""
 
@@ -57,14 +56,14 @@ class InUse(StreamMahalError):
 
 def start_or_resume(
     path: Path | None, settings: ModelSettings, key: str | None, queue: CommandQueue | None = None
-) -> tuple[Pipeline, Reading, dict[str, bytes]]:
+) -> tuple[Pipeline, StoredSettings, dict[str, bytes]]:
     """The pipeline, how to read its records, and the notifications that are still owed."""
     if path is None or not path.exists():
-        return Pipeline.start(settings, keyed=bool(key)), Reading(key), {}
+        return Pipeline.start(settings, keyed=bool(key)), StoredSettings(key), {}
     state, name = State.load(path), str(path)
     pipeline = Pipeline.from_state(state, name)
     with refusing_damage(name):
-        reading = msgspec.convert(state.meta.get("reading", {}), Reading)
+        reading = msgspec.convert(state.meta.get("reading", {}), StoredSettings)
     reading.key = key or reading.key
     is_keyed = isinstance(pipeline.model, KeyedDetector)
     if is_keyed and not reading.key:

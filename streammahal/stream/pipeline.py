@@ -1,6 +1,8 @@
 """All that one ordered stream (a file, a pipe or a partition) has learned, and its step."""
 
+import logging
 import math
+import re
 import time
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,14 +23,20 @@ from streammahal.estimators.detector import Detector
 from streammahal.estimators.keyed import KeyedDetector
 from streammahal.estimators.verdicts import Verdicts
 from streammahal.records.batch import Batch, Partition
+from streammahal.records.names import is_among
+from streammahal.records.schema import Schema
 from streammahal.records.settings import RecordSettings
+from streammahal.records.text import listed
 from streammahal.shaping.settings import WindowSettings
 from streammahal.shaping.shaper import Shaper
 from streammahal.storage import State, refusing_damage
 from streammahal.stream.commands import AddMute, Command, Moved, Reset, Unmute
 from streammahal.stream.explain import Selection
+from streammahal.stream.feature_filter import FeatureFilter
 from streammahal.stream.mutes import dated, is_muted, muted_rows, status
 from streammahal.stream.settings import KeySettings, ModelSettings, Mute
+
+log = logging.getLogger(__name__)
 
 METHOD = 2
 """Raise it in any release that gives other verdicts or incidents for the same state and records.
@@ -78,7 +86,10 @@ class Pipeline:
 
     def __init__(self, model: Detector | KeyedDetector) -> None:
         self.model = model
+        self.schema = Schema()
+        """As the last batch left it. The decoder's own may be further on."""
         self.shaper = Shaper(WindowSettings())
+        self._filter = FeatureFilter([])
         self.rules = IncidentSettings()
         self.explain = Selection()
         self.clock = math.nan
@@ -123,11 +134,24 @@ class Pipeline:
         else:
             self.shaper = Shaper(windows)
 
+    def choose_features(self, records: RecordSettings) -> None:
+        """Drop from the stored models what --exclude names. What --features names gets another chance."""
+        without = [name for name in self._filter.without if not is_among(name, records.features)]
+        # Windows call a field `mean(field)`, and a reading with tags is `name{tags}`.
+        fields = {name: re.sub(r"^mean\((.*)\)$|\{.*\}$", r"\1", str(name)) for name in self.model.features}
+        if dropped := [name for name, field in fields.items() if is_among(field, records.exclude)]:
+            if len(dropped) == len(fields):
+                raise SettingsError("--exclude leaves none of the model's features.")
+            log.info(f"The stored models carry on without {listed(map(str, dropped))}.")
+            self.drop_features(dropped)
+            without += map(str, dropped if self.shaper.is_used else ())
+        self._filter = FeatureFilter(without)
+
     def decoder_options(self, records: RecordSettings) -> dict[str, Any]:
         """What a decoder must be told of this stream, or SettingsError."""
         is_shaped = self.shaper.is_used or records.names_from
         known: Sequence[Hashable] = self.shaper.fields if is_shaped else self.model.features
-        return {"known": known, "needs": self.shaper.needs(records)}
+        return {"known": known, "schema": self.schema, "needs": self.shaper.needs(records)}
 
     def configure(self, rules: IncidentSettings, keys: KeySettings) -> None:
         """Take a run's incident settings, its settings by key and its mutes, or raise SettingsError."""
@@ -166,11 +190,12 @@ class Pipeline:
 
     def rows_of(self, records: Batch) -> Batch:
         """The shaper's part of a step. A value that means "no reading" must not go into a window's mean."""
+        self.schema = records.schema or self.schema
         if self.shaper.settings.window and (missing := self.model.settings.get("missing")):
             records = replace(
                 records, values=np.where(np.isin(records.values, missing), np.nan, records.values)
             )
-        return self.shaper.step(records)
+        return self._filter.apply(self.shaper.step(records), self.model)
 
     def learn(self, batch: Batch, *, bands: bool = False) -> tuple[Verdicts, Bools | None]:
         """The model's part of a step: the verdicts, and which rows were muted."""
@@ -277,6 +302,7 @@ class Pipeline:
         state = self.model.state()
         self.shaper.store_in(state)
         self._tracker.store_in(state)
+        state.meta |= {"schema": msgspec.to_builtins(self.schema), "without": list(self._filter.without)}
         state.meta["commanded"] = msgspec.to_builtins(self._commanded)
         return state
 
@@ -286,6 +312,11 @@ class Pipeline:
         pipeline = cls(kind.from_state(state, name))
         with refusing_damage(name):
             pipeline.shaper = Shaper.stored_in(state)
+            pipeline._filter = FeatureFilter(msgspec.convert(state.meta.get("without", []), list[str]))
+            if roles := state.meta.get("reading", {}).get("set_apart"):
+                pipeline.schema = Schema.of_format_1(msgspec.convert(roles, dict[str, int]))
+            if "schema" in state.meta:
+                pipeline.schema = msgspec.convert(state.meta["schema"], Schema)
             pipeline._tracker = Tracker.stored_in(state, _keys(pipeline.model))
             pipeline._commanded = msgspec.convert(state.meta.get("commanded", {}), _Commanded)
         return pipeline

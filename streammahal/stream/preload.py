@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from streammahal.records.batch import Batch
-from streammahal.records.files import load_scanners
+from streammahal.records.decoder import load_scanners
 from streammahal.stream.loop import Observer
 from streammahal.stream.output import verdict_lines
 from streammahal.stream.pipeline import Pipeline

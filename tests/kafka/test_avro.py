@@ -22,7 +22,7 @@ from streammahal.kafka.cluster import Outage
 from streammahal.kafka.decoding import decode
 from streammahal.kafka.registry import Registry
 from streammahal.records.batch import Partition
-from streammahal.records.decoder import JsonDecoder
+from streammahal.records.decoder import Decoder
 from streammahal.records.settings import RecordSettings
 from tests.kafka.broker import free_port
 from tests.kafka.support import as_avro, reading_schema, readings, registry
@@ -64,7 +64,7 @@ def decoded(messages, client, auth=None):
     rows = [(1, 5000, *(each if isinstance(each, tuple) else (b"key", each, []))) for each in messages]
     (records,), _ = read(build(0, rows)[0])
     client = Registry(client, auth) if isinstance(client, str) else client
-    return decode(records, Partition("t", 0), JsonDecoder(RecordSettings()), client, keyed=True)
+    return decode(records, Partition("t", 0), Decoder(RecordSettings()), client, keyed=True)
 
 
 def record(name, **types):

@@ -15,7 +15,7 @@ import pytest
 
 from streammahal.kafka.avro import reader
 from streammahal.kafka.avro.program import Program
-from streammahal.records.columns import BadRecord
+from streammahal.records.batch import BadRecord
 
 EPOCH = datetime(1970, 1, 1)
 

@@ -1,22 +1,19 @@
 import json
 import logging
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import numpy as np
 import polars as pl
 import pytest
 
-from streammahal.records.batch import widen
-from streammahal.records.decoder import JsonDecoder
+from streammahal.records.decoder import Decoder
 from streammahal.records.settings import RecordSettings
-
-NAN = np.nan
 
 
 def decode(records, decoder=None, **settings):
     messages = [each if isinstance(each, bytes) else json.dumps(each).encode() for each in records]
-    decoder = decoder or JsonDecoder(RecordSettings(**settings))
+    decoder = decoder or Decoder(RecordSettings(**settings))
     return decoder.decode_messages(messages, np.arange(len(messages)))
 
 
@@ -24,12 +21,6 @@ def test_nested_fields_and_arrays_have_dotted_names():
     batch = decode([{"a": {"b": 1, "c": [2, {"d": 3}]}, "meta": {"build": 9}}], exclude=("meta",))
     assert batch.features == ("a.b", "a.c.0", "a.c.1.d")
     assert batch.values.tolist() == [[1, 2, 3]]
-
-
-def test_a_late_field_was_missing_before():
-    batch = decode([{"a": 1}] * 300 + [{"b": 2.5, "a": 1}])
-    assert batch.features == ("a", "b")
-    np.testing.assert_array_equal(batch.values[-2:], [[1, NAN], [1, 2.5]])
 
 
 @pytest.mark.parametrize(
@@ -40,8 +31,6 @@ def test_a_late_field_was_missing_before():
         (b"", "not JSON"),
         (b"[1, 2]", "not a JSON object"),
         (b'{"a": "oops", "new": 1}', "a: 'oops' is not a number"),
-        (b'{"a": true}', "not a number"),
-        (b'{"a": [1]}', "not a number"),
         (b'{"a": Infinity}', "beyond"),
         (b'{"a": 1e308}', "beyond"),
         (b'{"a": null}', "no feature has a value"),
@@ -50,7 +39,6 @@ def test_a_late_field_was_missing_before():
         pytest.param(b'{"a": 1, "' + b"b" * 300 + b'": [null]}', "longer than 300", id="name"),
         pytest.param(b'{"a": 1, "b":' + b"[" * 100_000, "nested more than 32", id="deeper"),
         pytest.param(b'{"a": 1, "b": "' + b"x" * 2**20 + b'"}', "longer than 1 MiB", id="long"),
-        pytest.param(json.dumps({"b": [0.5] * 2049}).encode(), "more than 2,048", id="wide"),
     ],
 )
 def test_a_bad_record_is_set_aside_and_changes_nothing(record, reason):
@@ -59,16 +47,6 @@ def test_a_bad_record_is_set_aside_and_changes_nothing(record, reason):
     [reject] = batch.rejects
     assert (reject.position, reject.raw) == (1, record[: 2**20])
     assert reason in reject.reason
-
-
-def test_text_in_the_first_record_is_a_bad_record_too():
-    batch = decode([{"a": "ERR", "b": 1}, {"a": 2, "b": 3}, {"a": 4, "b": 5}])
-    assert (batch.values.tolist(), batch.rejects[0].position) == ([[2, 3], [4, 5]], 0)
-
-
-def test_a_stray_number_does_not_make_text_a_feature():
-    batch = decode([{"a": 1, "note": note} for note in ["7", "ok", "ok", "8"] + ["ok"] * 200 + ["1.5"]])
-    assert (batch.features, batch.rejects) == (("a",), [])
 
 
 def test_ids_counters_and_times_are_left_out_and_named(caplog):
@@ -82,52 +60,34 @@ def test_ids_counters_and_times_are_left_out_and_named(caplog):
         assert words in caplog.text
 
 
-def test_a_counter_with_an_odd_name_is_reported(caplog):
-    decode([{"lap": lap + 40, "x": lap % 3} for lap in range(30)])
-    assert "counting up by one: lap. If that only numbers the records" in caplog.text
-
-
 def test_keys_are_text():
     batch = decode([{"k": key, "a": 1} for key in ("007", 7, "7", "NA", "e\u0301", "é", None, "")], key="K")
     assert batch.keys.to_list() == ["007", "7", "7", "NA", "é", "é"]
     assert [reject.position for reject in batch.rejects] == [6, 7]
 
 
-def test_message_keys_and_python_objects():
-    objects = [{"a": Decimal("1.5"), "at": datetime(2024, 1, 1, tzinfo=UTC)}] * 2
-    batch = JsonDecoder(RecordSettings()).decode_objects(objects, np.array([4, 9]), pl.Series([None, "k"]))
-    assert (batch.values.tolist(), batch.keys.to_list(), batch.positions.tolist()) == ([[1.5]], ["k"], [9])
-    assert batch.times.tolist() == [1704067200]
+def test_message_keys_and_a_frames_types():
+    row = {
+        "a": Decimal("1.5"),
+        "at": datetime(2024, 1, 1, tzinfo=UTC),
+        "took": timedelta(seconds=2),
+        "raw": b"1",
+    }
+    keys = pl.Series([None] + ["k"] * 59)
+    batch = Decoder(RecordSettings()).decode_frame(pl.DataFrame([row] * 60), np.arange(60) * 2, keys)
+    assert (batch.values.tolist(), batch.keys.to_list()) == ([[1.5, 2]] * 59, ["k"] * 59)
+    assert (set(batch.times), batch.positions[0], batch.rejects[0].position) == ({1704067200}, 2, 0)
 
 
-@pytest.mark.parametrize("size", [1, 7, 64])
-def test_cuts_and_restarts_change_nothing(size):
-    random = np.random.default_rng(0)
-    records = [{"n": row, "a": random.normal(), "note": "ok" if row % 9 != 5 else "12"} for row in range(300)]
-    for row in range(150, 300):
-        records[row]["late"] = "ERR" if row % 31 == 0 else row / 7
-    whole = decode(records)
-    known, memory, parts = (), {}, []
-    for start in range(0, 300, size):
-        decoder = JsonDecoder(RecordSettings(), known=known, memory=memory)
-        parts.append(decode(records[start : start + size], decoder))
-        known, memory = parts[-1].features, json.loads(json.dumps(decoder.memory))
-    assert known == whole.features == ("a", "late")
-    np.testing.assert_array_equal(np.vstack([widen(part.values, 2) for part in parts]), whole.values)
-
-
-def test_endless_new_names_take_bounded_memory():
-    decoder = JsonDecoder(RecordSettings())
-    batch = decode([{"a": 1, f"note {row}": "text"} for row in range(12_000)], decoder)
-    assert len(batch) == 12_000
-    assert len(decoder.memory) <= 10_000
-
-
-def test_a_stray_long_array_does_not_widen_the_stream():
-    batch = decode([{"a": 1}, {"a": 2, "spectrum": list(range(1500))}, {"a": 3}])
-    assert batch.features == ("a",)
-    assert [reject.reason[:21] for reject in batch.rejects] == ["spectrum: a new array"]
-    assert len(decode([{"spectrum": list(range(1500))}]).features) == 1500
+def test_infinity_is_refused_anywhere_in_a_frame():
+    rows = [{"a": 1.0, "in": {"x": 1.0, "list": [1.0, 2.0]}} for _ in range(60)]
+    rows[5]["in"]["x"] = rows[50]["a"] = rows[55]["in"]["list"][1] = np.inf
+    batch = Decoder(RecordSettings()).decode_frame(pl.DataFrame(rows), np.arange(60))
+    assert [(each.position, each.reason.split(":")[0]) for each in batch.rejects] == [
+        (5, "in.x"),
+        (50, "a"),
+        (55, "in.list.1"),
+    ]
 
 
 def test_a_key_of_several_columns_joins_their_values():

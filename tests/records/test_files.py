@@ -1,14 +1,19 @@
 """Files as people save them give the clean file's result, or a message that names the cause."""
 
+import bz2
 import gzip
+import io
 import json
+import lzma
+import zipfile
 
 import numpy as np
 import polars as pl
 import pytest
+import zstandard
 
 from streammahal.errors import InputError
-from streammahal.records import chunks, files
+from streammahal.records import formats
 from streammahal.records.files import read_messages, read_table
 from streammahal.records.settings import FileSettings, RecordSettings
 
@@ -39,6 +44,15 @@ def assert_clean(batch):
     assert not batch.rejects and batch.utc_offsets is None
 
 
+def zipped(**members):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content)
+    return file.getvalue()
+
+
+FIRST, REST = (HEADER + rows for rows in (ROWS[: ROWS.index("\n") + 1], ROWS[ROWS.index("\n") + 1 :]))
+RECORDS = json.loads(FRAME.write_json())
 VARIANTS = {
     "clean": CLEAN,
     "tabs": CLEAN.replace(",", "\t"),
@@ -65,14 +79,28 @@ VARIANTS = {
         f"{index},{line}\n" for index, line in zip(["", 0, 1, 2], CLEAN.splitlines(), strict=True)
     ),
     "gzip in two members": gzip.compress(HEADER.encode()) + gzip.compress(ROWS.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "zstd in two frames": zstandard.compress(HEADER.encode()) + zstandard.compress(ROWS.encode()),
+    "zip": zipped(part10=REST, part9=gzip.compress(FIRST.encode(), mtime=0), _SUCCESS="", README="About 3"),
+    "aligned by spaces": "# " + CLEAN.replace(" ", "T").replace(",,", ",NA,").replace(",", "   "),
     "json lines": FRAME.write_ndjson(),
+    "json array": json.dumps(RECORDS),
+    "indented array": json.dumps(RECORDS, indent=2),
+    "indented objects": "\n".join(json.dumps(each, indent=2) for each in RECORDS),
+    "wrapped rows": json.dumps({"meta": {"page": 1, "of": [1, 2]}, "result": {"items": RECORDS}}),
+    **{
+        f"pandas by {orient}": FRAME.to_pandas().to_json(orient=orient, date_format="iso")
+        for orient in ("columns", "index", "split")
+    },
+    "pandas with a time index": FRAME.to_pandas().set_index("time").to_json(date_format="iso"),
 }
 
 
 @pytest.mark.parametrize("name", VARIANTS)
 @pytest.mark.parametrize("chunk_bytes", [1 << 20, 61])
 def test_variants_give_the_clean_result(name, chunk_bytes, saved, monkeypatch):
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(formats, "CHUNK_BYTES", chunk_bytes)
     assert_clean(read_table(saved(VARIANTS[name]), KEYED))
 
 
@@ -101,7 +129,7 @@ def test_offsets_follow_a_change_of_clocks(write, saved):
 
 @pytest.mark.parametrize("batch_rows", [1, 2, 100])
 def test_offsets_stay_with_their_rows_however_a_file_is_cut(batch_rows, saved, monkeypatch):
-    monkeypatch.setattr(files, "BATCH_ROWS", batch_rows)
+    monkeypatch.setattr(formats, "BATCH_ROWS", batch_rows)
     rows = ["10:00Z,1", "10:01+01:00,oops", "10:02-02:00,3", "10:03,4", "25:00+03:00,5"]
     batch = read_table(saved("time,a\n" + "".join(f"2024-03-15T{row}\n" for row in rows)))
     np.testing.assert_array_equal(batch.utc_offsets, [np.nan, -7200, np.nan, np.nan])
@@ -146,7 +174,7 @@ def test_thousands_or_fraction_is_not_guessed(saved):
     assert read_table(path, RecordSettings(), FileSettings(decimal="point")).values.tolist() == [[1234, 5678]]
 
 
-@pytest.mark.parametrize("place", [0, 1, 150])
+@pytest.mark.parametrize("place", [1, 150])
 @pytest.mark.parametrize(
     "line",
     [
@@ -170,6 +198,45 @@ def test_a_bad_line_spoils_only_itself(line, place, saved):
     assert batch.times.tolist() == list(range(400))
 
 
+@pytest.mark.parametrize("line", ["5,1", "5,1,2,3", '5,"1,2', "5,inf,2", "ts,a,b", "s,kg,m"])
+def test_a_bad_first_line_decides_nothing(line, saved):
+    batch = read_table(saved("\n".join(["ts,a,b", line, *(f"{row},{row % 7}.5,2" for row in range(9))])))
+    assert ([each.position for each in batch.rejects], batch.features) == ([0], ("a", "b"))
+
+
+def test_files_and_folders_are_one_stream(tmp_path):
+    (tmp_path / "day 2").mkdir()
+    (tmp_path / "day 10").mkdir()
+    (tmp_path / "day 2" / "a.csv").write_text(FIRST.replace(",", ";"))
+    (tmp_path / "day 2" / "empty.csv").touch()
+    (tmp_path / ".hidden").write_text("x\n1\n")
+    FRAME[1:].select(reversed(FRAME.columns)).write_parquet(tmp_path / "day 10" / "a.parquet")
+    assert_clean(read_table(tmp_path, KEYED))
+    assert_clean(read_table([tmp_path / "day 2" / "a.csv", tmp_path / "day 10"], KEYED))
+
+
+def test_a_workbook(tmp_path):
+    book = pytest.importorskip("openpyxl").Workbook()
+    book.active.append(["Notes on the 2 pumps"])
+    sheet = book.create_sheet()
+    for row in (["Plant 4"], [], ["date", "clock", *FRAME.columns[1:]]):
+        sheet.append(row)
+    for moment, *cells in FRAME.rows():
+        sheet.append([moment.date(), moment.time(), *cells])
+    book.save(tmp_path / "book")
+    assert_clean(read_table(tmp_path / "book", KEYED))
+
+
+def test_parquet_with_a_bare_offset_for_its_zone(saved):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    times = pa.array(1710496800 + np.arange(60), pa.timestamp("s", "+05:30"))
+    pq.write_table(pa.table({"at": times, "a": np.arange(60) % 7}), path := saved(b""))
+    batch = read_table(path)
+    assert (batch.times - 1710496800).tolist() == list(range(60)) and set(batch.utc_offsets) == {19800}
+
+
 def test_labels_come_as_text(saved):
     batch = read_table(saved("a,kind\n1,0.0\n2,setosa\n3,\n"), label="kind")
     assert (batch.features, batch.labels.to_list()) == (("a",), ["0.0", "setosa", None])
@@ -186,11 +253,15 @@ def test_labels_come_as_text(saved):
         (CLEAN, {"exclude": ("haet",)}, "no column 'haet'"),
         (FRAME.write_ndjson(), {"features": ("flwo", "heat")}, "no column 'flwo'"),
         (FRAME.write_ndjson(), {"key": "devcie"}, "Did you mean 'device'?"),
-        (FRAME.write_json(), {}, "jq -c"),
-        (json.dumps([{"a": 1}], indent=2), {}, "jq -c"),
+        (FRAME.write_json()[:-9], {}, "not valid JSON"),
+        (json.dumps([{"target": "a", "points": [[1, 2]] * 30}] * 2), {}, "a list of rows in 'points'"),
+        (bz2.compress(CLEAN.encode())[:-9], {}, "cut short"),
+        (lzma.compress(CLEAN.encode())[:-9], {}, "cut short"),
+        (zstandard.compress(CLEAN.encode())[:-9], {}, "cut short"),
+        (b"\xd0\xcf\x11\xe0....", {}, "Excel"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], {}, "cut short"),
         (b"PAR1\x15 and no more", {}, "cut short"),
-        (b"PK\x03\x04....", {}, "Excel"),
+        (b"PK\x03\x04....", {}, "cut short"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )

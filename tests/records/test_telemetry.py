@@ -16,9 +16,9 @@ from opentelemetry.sdk.resources import Resource
 
 from streammahal.errors import InputError
 from streammahal.records.batch import Batch
-from streammahal.records.files import read_batches, read_table
-from streammahal.records.settings import RecordSettings
-from streammahal.records.telemetry import MessageDecoder
+from streammahal.records.decoder import Decoder
+from streammahal.records.files import FileReader, read_table
+from streammahal.records.settings import FileSettings, RecordSettings
 
 DOCKER = {
     "fields": {"field_1": 30, "n_images": 660},
@@ -31,7 +31,7 @@ DOCKER = {
 def decode(messages, known=(), **settings):
     messages = [each.encode() if isinstance(each, str) else each for each in messages]
     messages = [each if isinstance(each, bytes) else json.dumps(each).encode() for each in messages]
-    decoder = MessageDecoder(RecordSettings(**settings), known=known)
+    decoder = Decoder(RecordSettings(**settings), known=known)
     return decoder.decode_messages(messages, np.arange(len(messages)))
 
 
@@ -41,7 +41,9 @@ def readings(batch):
 
 def read(tmp_path, data, **settings):
     (tmp_path / "file").write_bytes(data)
-    return Batch.join(list(read_batches(tmp_path / "file", RecordSettings(**settings))))
+    return Batch.join(
+        list(FileReader(tmp_path / "file", RecordSettings(**settings), FileSettings()).batches())
+    )
 
 
 @pytest.mark.parametrize(
@@ -133,7 +135,7 @@ def test_sparkplugs_json():
 
 def test_plain_records_stay_plain():
     assert decode([DOCKER | {"level": 3}]).features[0] == "fields.field_1"
-    assert len(decode([b'\xef\xbb\xbf{"a": 1, "b": NaN}', DOCKER | {"tags": {}}]).features) == 3
+    assert decode([b'\xef\xbb\xbf{"a": 1, "b": NaN}', DOCKER | {"tags": {}}]).features == ("a",)
     assert decode([{"name": "a", "value": 1}]).features == ("value",)
     assert decode([DOCKER], features="fields.n_images").values.tolist() == [[660]]
     assert decode([DOCKER], known=("fields.n_images",)).names is None

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from streammahal.records.batch import Batch
+from streammahal.records.decoder import Decoder
 from streammahal.records.settings import RecordSettings
-from streammahal.records.telemetry import MessageDecoder
 from streammahal.shaping.settings import WindowSettings
 from streammahal.shaping.shaper import Shaper
 from streammahal.storage import State
@@ -21,7 +21,7 @@ class Run:
         windows = {name: settings.pop(name) for name in WindowSettings.__struct_fields__ if name in settings}
         self.shaper, self.settings = Shaper(WindowSettings(**windows)), RecordSettings(**settings)
         self.batches, self._sent = [], 0
-        self._start_decoder({})
+        self._start_decoder(None)
 
     def send(self, records):
         messages = [each if isinstance(each, bytes) else json.dumps(each).encode() for each in records]
@@ -37,7 +37,7 @@ class Run:
         state = State()
         self.shaper.store_in(state)
         self.shaper = Shaper.stored_in(State.from_bytes(state.to_bytes()))
-        self._start_decoder(self.decoder.memory)
+        self._start_decoder(self.decoder.schema)
         return self
 
     def end(self):
@@ -67,9 +67,9 @@ class Run:
     def rejects(self):
         return [reject for batch in self.batches for reject in batch.rejects]
 
-    def _start_decoder(self, memory):
+    def _start_decoder(self, schema):
         needs = self.shaper.needs(self.settings)
-        self.decoder = MessageDecoder(self.settings, known=self.shaper.fields, memory=memory, needs=needs)
+        self.decoder = Decoder(self.settings, known=self.shaper.fields, schema=schema, needs=needs)
 
 
 def shaped(records, **settings):

@@ -88,7 +88,9 @@ def test_cuts_and_restarts_change_nothing(seed, monkeypatch):
 
 
 def test_without_aggregates_there_are_the_count_and_each_mean():
-    rows = shaped([*events([1, 2], y=4), *events([31], x=4), *events([61], late=2)], window=60).rows
+    rows = shaped(
+        [*events([1, 2], y=4, late=None), *events([31], x=4), *events([61], late=2)], window=60
+    ).rows
     assert rows.select("count", "mean(x)", "mean(y)", "mean(late)").rows() == [
         (3, 2, 4, None),
         (1, 1, None, 2),

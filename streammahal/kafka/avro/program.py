@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from streammahal.records.columns import BadRecord
+from streammahal.records.batch import BadRecord
 
 (
     TEXT,  # write `texts[first:second]`

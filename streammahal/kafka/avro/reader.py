@@ -16,7 +16,7 @@ from streammahal.kafka.avro import program as op
 from streammahal.kafka.avro import values
 from streammahal.kafka.avro.program import Program
 from streammahal.kafka.record_batches import varint
-from streammahal.records.decoder import MAX_RECORD_BYTES
+from streammahal.records.rows import MAX_RECORD_BYTES
 
 PIECE_BYTES = 4 << 20
 """About this much JSON is made at a time. It can be many times the size of its Avro."""

@@ -5,13 +5,22 @@ import math
 import numpy as np
 
 from streammahal.arrays import Bytes, Floats, Ints
-from streammahal.compiling.jit import kernel, step
-from streammahal.records.cells import SPACE
-from streammahal.records.numbers import COMMA, MINUS, PLUS, POINT, ZERO, byte_at, is_digit, read_number
+from streammahal.compiling.jit import in_place, step
+from streammahal.records.scanners.cells import SPACE
+from streammahal.records.scanners.numbers import (
+    COMMA,
+    MINUS,
+    PLUS,
+    POINT,
+    ZERO,
+    byte_at,
+    is_digit,
+    read_number,
+)
 
 LAST_SECOND = 6e10  # some 1,900 years from 1970
 
-_COLON, _SLASH, _T = b":/T"
+_COLON, _SLASH, _T = b":/t"
 _AM, _PM, _Z, _UTC, _GMT = (int.from_bytes(word) for word in (b"am", b"pm", b"z", b"utc", b"gmt"))
 _UNREAD = (math.nan, math.nan)
 _DAYS_BEFORE = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
@@ -91,17 +100,17 @@ def _read_date(data: Bytes, start: int, end: int) -> tuple[float, float]:
     days += int(_DAYS_BEFORE[month - 1]) + (leap and month > 2) + day - 1
     if i == end:
         return days * 86_400.0, math.nan
-    if byte_at(data, i, end) not in (_T, SPACE):
+    if byte_at(data, i, end) | 32 not in (_T, SPACE):
         return _UNREAD
     clock, offset = _read_clock(data, i + 1, end)
     return (days * 86_400e6 + clock) / 1e6, offset
 
 
-@kernel
-def scan_times(data: Bytes, starts: Ints, stops: Ints, seconds: Floats, offsets: Floats) -> None:
+@in_place
+def scan_times(data: Bytes, spans: Ints, seconds: Floats, offsets: Floats) -> None:
     """NaN for any other spelling. Epochs in milli-, micro- and nanoseconds are known by their size."""
-    for row in range(len(starts)):
-        start, end = starts[row], min(stops[row], len(data))
+    for row in range(len(spans)):
+        start, end = spans[row, 0], min(spans[row, 1], len(data))
         value, offset = _read_date(data, start, end)
         for mark in (POINT, COMMA):
             if math.isnan(value):

@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numba import types
 
-from streammahal.arrays import Bools, Bytes, Floats, Ints
-from streammahal.compiling.jit import kernel, step
-from streammahal.records.cells import NEWLINE, QUOTE, SPACE, TAB, is_usable, take_cell, trim
-from streammahal.records.numbers import byte_at, read_number
+from streammahal.arrays import Bytes, Floats, Ints
+from streammahal.compiling.jit import in_place, step
+from streammahal.records.scanners.cells import NEWLINE, QUOTE, SPACE, TAB, is_usable, take_cell, trim
+from streammahal.records.scanners.numbers import byte_at, read_number
 
 # Past this, a quote is taken for a stray one, which then spoils its own line only.
 MAX_QUOTED_BREAKS = 200
@@ -53,7 +53,7 @@ def _quoted_end(data: Bytes, i: int, line_end: int, delimiter: int) -> int:
     return -1
 
 
-@kernel
+@in_place
 def find_records(data: Bytes, start: int, delimiter: int, final: bool, bounds: Ints) -> tuple[int, int]:
     """Fill `bounds` with the complete records from `start` that are not blank: how many, and up to where."""
     count = 0
@@ -91,29 +91,24 @@ def _take_next(
     return stop + quoted if take_cell(data, start, stop, role, mark, values, spans) else -1
 
 
-@kernel
+@in_place
 def scan_table(
-    data: Bytes,
-    bounds: Ints,
-    required: Ints,
-    values: Floats,
-    spans: Ints,
-    pending: Bools,
-    roles: Ints,
-    delimiter: int,
-    mark: int,
-) -> None:
-    """Read the pending records that are plain, and clear their mark. `roles` has one for each column."""
-    for row in range(len(pending)):
-        if not pending[row]:
-            continue
+    row: int, data: Bytes, bounds: Ints, required: Ints, values: Floats, spans: Ints, roles: Ints, marks: Ints
+) -> int:
+    """Read the records from `row` on, and give the first that is not plain.
+
+    `roles` has one for each column, and `marks` is the delimiter and the decimal mark.
+    """
+    while row < len(values):
         i, end = max(bounds[0, row], 0), min(bounds[1, row], len(data))
-        cells = 0
-        while cells < len(roles) and i <= end:
-            stop = _take_next(data, i, end, roles[cells], delimiter, mark, values[row], spans[row])
-            if stop < 0:
-                break
-            i, cells = stop + 1, cells + 1
-        while byte_at(data, i, end) == delimiter:
+        for role in roles:
+            stop = _take_next(data, i, end, role, marks[0], marks[1], values[row], spans[:, row])
+            if stop < 0 or i > end:
+                return row
+            i = stop + 1
+        while byte_at(data, i, end) == marks[0]:
             i += 1
-        pending[row] = not (cells == len(roles) and i >= end and is_usable(values[row], spans[row], required))
+        if i < end or not is_usable(values[row], spans[:, row], required):
+            break
+        row += 1
+    return row

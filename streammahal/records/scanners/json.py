@@ -4,19 +4,20 @@ import math
 
 import numpy as np
 
-from streammahal.arrays import Bools, Bytes, Floats, Ints
+from streammahal.arrays import Bytes, Floats, Ints
 from streammahal.compiling.jit import kernel, step
-from streammahal.records.cells import (
+from streammahal.records.scanners.cells import (
     IGNORED,
     NEWLINE,
     QUOTE,
     SPACE,
     TAB,
-    UNDECIDED,
+    TEXT,
+    UNMET,
     is_usable,
     take_cell,
 )
-from streammahal.records.numbers import COMMA, MINUS, POINT, ZERO, byte_at, is_digit, read_number
+from streammahal.records.scanners.numbers import COMMA, MINUS, POINT, ZERO, byte_at, is_digit, read_number
 
 MAX_DEPTH = 32
 MAX_PATH = 300
@@ -59,7 +60,7 @@ def _role_of(path: int, paths: Ints, roles: Ints) -> int:
         if paths[middle] == path:
             return roles[middle]  # type: ignore[no-any-return]
         low, high = (middle + 1, high) if paths[middle] < path else (low, middle)
-    return UNDECIDED
+    return UNMET
 
 
 @step
@@ -105,7 +106,7 @@ def _take_scalar(data: Bytes, i: int, end: int, role: int, values: Floats, spans
         start, stop = i, after
     elif byte == QUOTE:
         stop, escapes = _read_string(data, i + 1, end)
-        if stop < 0 or (escapes and role != IGNORED):
+        if stop < 0 or (escapes and role not in (IGNORED, TEXT)):
             return -1
         start, after = i + 1, stop + 1
     else:
@@ -173,19 +174,14 @@ def _scan_object(
 
 @kernel
 def scan_json(
-    data: Bytes,
-    bounds: Ints,
-    required: Ints,
-    values: Floats,
-    spans: Ints,
-    pending: Bools,
-    paths: Ints,
-    roles: Ints,
-) -> None:
-    """Read the pending records that are plain, and clear their mark. `paths` is sorted."""
+    row: int, data: Bytes, bounds: Ints, required: Ints, values: Floats, spans: Ints, paths: Ints, roles: Ints
+) -> int:
+    """Read the records from `row` on, and give the first that is not plain. `paths` is sorted."""
     stack = np.empty((MAX_DEPTH - 1, 4), np.int64)
-    for row in range(len(pending)):
-        if pending[row]:
-            start, end = max(bounds[0, row], 0), min(bounds[1, row], len(data))
-            plain = _scan_object(data, start, end, paths, roles, values[row], spans[row], stack)
-            pending[row] = not (plain and is_usable(values[row], spans[row], required))
+    while row < len(values):
+        start, end = max(bounds[0, row], 0), min(bounds[1, row], len(data))
+        is_plain = _scan_object(data, start, end, paths, roles, values[row], spans[:, row], stack)
+        if not (is_plain and is_usable(values[row], spans[:, row], required)):
+            break
+        row += 1
+    return row
