@@ -2,7 +2,7 @@
 
 from collections import deque
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -98,6 +98,16 @@ class History:
                 self._saved_until = recent.blocks[(len(recent.blocks) - 1) // 2].stop
             recent.drop_oldest()
         return rows
+
+    @property
+    def time(self) -> float:
+        """The stream's own time, by a few of its last rows, so that a wild one does not count."""
+        times = self.recent.blocks[-1].rows.time[-5:] if self.recent.blocks else np.zeros(0)
+        return float(np.sort(times)[len(times) // 2]) if len(times) else np.nan
+
+    def is_earlier(self, rows: Any) -> Any:
+        """Whether rows with these numbers came before this run."""
+        return rows < (np.inf if self.first_row is None else self.first_row)
 
     def plot(self, span: Span) -> IncidentPlot:
         return plot_of(span, self.recent, self._ellipses, self._plots.get(span.identity))

@@ -25,6 +25,7 @@ _INCIDENT_COLUMNS = {
     "name": pl.String,
     "is_unresolved": pl.Boolean,
     "is_silence": pl.Boolean,
+    "opened_earlier": pl.Boolean,
     "strength": pl.Float64,
     "time": pl.Float64,
 }
@@ -58,7 +59,7 @@ class IncidentTable:
         # The silence of a whole stream with keys is no key's.
         nameless = None if isinstance(history.model, KeyedDetector) else history.name
         names = [nameless if key is None else key for key in part.keys.tolist()]
-        flags = are_unresolved(part), part.are_silences
+        flags = are_unresolved(part), part.are_silences, history.is_earlier(part.episodes["opening_row"])
         columns = np.full(len(part), number), np.arange(len(part)), names, *flags, strengths(part)
         times = np.nan_to_num(part.end_times)
         return pl.DataFrame(dict(zip(_INCIDENT_COLUMNS, (*columns, times), strict=True)), _INCIDENT_COLUMNS)
@@ -90,7 +91,9 @@ def summary_of(held: Held) -> dict[str, Any]:
     nameless = None if isinstance(history.model, KeyedDetector) else history.name
     name = nameless if incident.key is None else incident.key
     # The positions of an earlier run's rows mean nothing in this one.
-    is_earlier = history.first_row is None or bool(episode["first_row"] < history.first_row)
+    is_earlier, end_time = bool(history.is_earlier(episode["first_row"])), seconds_of(incident.end_time)
+    if incident.reason == "silence" and incident.ended_by in (None, "end_of_input"):
+        end_time = float(np.fmax(end_time, history.time))  # its record has the time at which it opened
     return {field: getattr(incident, field) for field in plain} | {
         "key": name,
         "name": shown(name or ""),
@@ -101,7 +104,7 @@ def summary_of(held: Held) -> dict[str, Any]:
             "position": None if is_earlier else incident.start,
             "time": seconds_of(incident.start_time),
         },
-        "end": {"position": None if is_earlier else incident.end, "time": seconds_of(incident.end_time)},
+        "end": {"position": None if is_earlier else incident.end, "time": end_time},
         "causes": [msgspec.structs.replace(each, feature=shown(each.feature)) for each in incident.causes],
     }
 
@@ -147,6 +150,7 @@ def overview(monitor: Monitor, *, find: str = "", incidents: int, keys: int) -> 
     is_exact, length = pl.col("name") == find, pl.col("name").str.len_bytes()
     first_keys = found_keys.bottom_k(keys, by=[~is_exact, ~pl.col("has_incident"), -flags, length, "name"])
     return _totals(monitor) | {
+        "opened": monitor.tally.incidents + int(table.frame["opened_earlier"].sum()),
         "unresolved": table.frame["is_unresolved"].sum(),
         "incidents": list(map(summary_of, table.held(foremost(found_incidents, incidents)))),
         "incidents_found": len(found_incidents),
@@ -173,7 +177,6 @@ def _totals(monitor: Monitor) -> dict[str, Any]:
         "row_seconds": monitor.row_seconds,
         "cut_short": monitor.cut_short,
         "muted": tally.muted - monitor.cut_short,
-        "opened": tally.incidents,
         "models": monitor.models,
         "warming": monitor.warming,
         "warmup": max((each.warmup.max(initial=0) for each in histories), default=0),

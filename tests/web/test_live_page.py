@@ -142,4 +142,5 @@ def test_a_stored_incident_is_shown_before_any_record(visit):
         assert (metrics["open_incidents",], metrics["keys",]) == (1, 1)
         expect(page.locator("#notices")).to_have_text("1 incident is open")
         expect(page.locator("#key-list .badge")).to_have_text("Incident")
+        expect(page.locator("#totals")).to_contain_text("Incidents11 open")
         expect(page.locator("#view-note")).to_have_text("Its readings came before this run.")

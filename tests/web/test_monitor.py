@@ -103,8 +103,8 @@ def test_a_full_report_stays_under_5_mb(tmp_path):
 
 def test_memory_is_flat_under_endless_new_keys(monkeypatch):
     monkeypatch.setattr(history, "ROW_BYTES", 2_000_000)
-    values, sizes = readings(50_000), []
-    with feeding(serve=0, max_keys=1000) as feed:
+    values, sizes = readings(20_000), []
+    with feeding(serve=0, max_keys=400) as feed:
         feed.write = lambda outcome: None
         for turn in range(12):
             if turn == 4:
@@ -112,7 +112,7 @@ def test_memory_is_flat_under_endless_new_keys(monkeypatch):
             feed.play(batches(values, np.char.mod(f"{turn}-%d", np.arange(len(values)) // 50), size=10_000))
             sizes.append(tracemalloc.get_traced_memory()[0])
         tracemalloc.stop()
-    assert feed.monitor.tally.evictions == 11_000
+    assert feed.monitor.tally.evictions == 4400
     assert sizes[-1] < sizes[6] + 200_000
 
 

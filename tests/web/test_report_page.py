@@ -15,6 +15,16 @@ LONG = tuple(f"node_filesystem_avail_bytes_device_nvme0n1p1_mountpoint_var_lib_{
 PHONE = {"viewport": {"width": 375, "height": 700}, "is_mobile": True, "has_touch": True}
 
 
+def cut_off(page):
+    """The text of what does not fit its box or the screen."""
+    return page.locator("html, .list, .list a, .list a *, figcaption, #subject, #subject-state").evaluate_all(
+        """(all) => all
+            .filter((each) => each.scrollWidth > each.clientWidth + 1 && each.clientWidth
+                || each.getBoundingClientRect().right > document.documentElement.clientWidth)
+            .map((each) => each.textContent)"""
+    )
+
+
 @pytest.fixture(scope="module")
 def hosts(tmp_path_factory):
     """100 hosts of 5,000 rows. Host 7 has the strongest fault, host 3 the longest and host 50 the latest."""
@@ -88,7 +98,7 @@ def test_a_key_shows_its_cycle_and_its_modes(visit, tmp_path):
     np.testing.assert_allclose([float(each.split()[0]) for each in flows], [30, 130], atol=1)
 
 
-def test_a_click_goes_to_the_incidents_key_and_time_and_the_list_sorts(visit, hosts):
+def test_the_list_sorts_and_a_click_goes_to_the_key_and_time_with_long_names_whole(visit, hosts):
     page = visit(hosts[0], "#view=all")
     names = page.locator("#incident-list strong")
     for order, expected in (("Latest", [50, 3, 7]), ("Strongest", [7, 50, 3]), ("Longest", [3, 7, 50])):
@@ -103,6 +113,8 @@ def test_a_click_goes_to_the_incidents_key_and_time_and_the_list_sorts(visit, ho
         seconds(shaded(page, SCORES)[0]) - START, [longest.start / 100, longest.end / 100]
     )
     assert len(lines(page, SCORES, "Score")[0]) > 1100
+    expect(page.locator("#readings strong").first).to_have_text(LONG[2])
+    assert cut_off(page) == []
 
 
 def test_the_address_holds_the_key_the_incident_and_the_zoom(visit, hosts):
@@ -126,24 +138,9 @@ def test_the_address_holds_the_key_the_incident_and_the_zoom(visit, hosts):
     expect(page.locator("#subject")).to_contain_text(HOST.format(7))
 
 
-@pytest.mark.parametrize("device", [{}, PHONE], ids=["1280", "phone"])
-def test_long_names_are_shown_whole(visit, hosts, device):
-    page = visit(hosts[0], **device)
-    expect(page.locator("#readings figcaption strong").first).to_have_text(LONG[2])
-    cut_off = """(all) => all
-        .filter((each) => each.scrollWidth > each.clientWidth + 1 && each.clientWidth
-            || each.getBoundingClientRect().right > document.documentElement.clientWidth)
-        .map((each) => each.textContent)"""
-    assert (
-        page.locator("html, .list, .list a, .list a *, figcaption, #subject, #subject-state").evaluate_all(
-            cut_off
-        )
-        == []
-    )
-
-
 def test_on_a_phone_incidents_come_first_and_a_swipe_on_a_chart_scrolls(visit, hosts):
     page = visit(hosts[0], **PHONE)
+    assert cut_off(page) == []
     expect(page.locator("#incident-list a").first).to_be_in_viewport(ratio=1)
     page.locator("#incident-list a").first.tap()
     expect(page.locator("#subject")).to_be_in_viewport()
@@ -239,6 +236,22 @@ def test_windows_are_called_windows(visit, tmp_path):
     page.click("#subject-state >> text=The stream")
     expect(page.locator("#view-note")).to_contain_text("its latest 300 windows")
     assert "record" not in page.inner_text("#details") + page.inner_text("#side")
+
+
+def test_a_running_total_is_drawn_as_a_difference_and_a_silence_lasts_to_the_end(visit, tmp_path):
+    values, keys = fleet(3, 600)
+    values[:, 2] += 10 + 20 * (np.arange(1800) == 900)
+    values[:, 2] = values[:, 2].reshape(-1, 3).cumsum(axis=0).ravel()
+    kept = [row for row in range(1800) if row < 1200 or row % 3 != 2]
+    times = START + 10.0 * (np.array(kept) // 3)
+    page = visit(
+        report(tmp_path, batches(values[kept], [keys[row] for row in kept], times=times), textbook=False)
+    )
+    expect(page.locator("#subject")).to_have_text("pump-2: Stopped reporting")
+    expect(page.locator("#facts")).to_contain_text("Durationat least 33 min")
+    page.click("#incident-list >> text=pump-0")
+    expect(page.locator("#readings strong").first).to_have_text("noise, less what was expected")
+    assert max(trace(page, READING, "Flagged")["y"]) == pytest.approx(20, abs=2)
 
 
 def test_names_stay_text(visit, tmp_path):

@@ -59,7 +59,7 @@ function drawOverTime(target, traces, yaxis, frame, more = []) {
   const column = ({ from, to }) => ({ type: "rect", x0: toPlot(from), x1: toPlot(to), yref: "paper", y0: 0, y1: 1, layer: "below" });
   const spans = frame.spans.map((span) => ({ ...column(span), fillcolor: colour("alarm"), line: { color: colour("alarm"), width: 3 }, opacity: 0.1 }));
   const width = ({ from, to }) => Math.min(to, high) - Math.max(from, low);
-  const gaps = frame.gaps.filter((gap) => gap.text && width(gap) > 0).sort((a, b) => width(b) - width(a)).slice(0, MOST_GAP_LABELS);
+  const gaps = frame.gaps.filter((gap) => gap.text && width(gap) > 0 && (width(gap) > (high - low) / 10 || (gap.from > low && gap.to < high))).sort((a, b) => width(b) - width(a)).slice(0, MOST_GAP_LABELS);
   const labels = gaps.map(({ from, to, text }, rank) => ({
     text, x: toPlot((Math.max(from, low) + Math.min(to, high)) / 2), yref: "paper", y: 1 - 0.17 * rank, yanchor: "top",
     showarrow: false, bgcolor: faint(colour("card"), 0.8),
@@ -125,6 +125,7 @@ function drawScores(target, scored, frame) {
 
 function drawPair(target, shape, { normal, flagged, peak }) {
   const scatter = (points, name, marker) => ({ x: points.map(([x]) => x), y: points.map(([, y]) => y), name, marker, mode: "markers", hoverinfo: "x+y" });
+  const fixed = { fixedrange: true, exponentformat: "SI" };
   const rings = shape ? [ellipse(shape.mean, shape.covariance, Math.sqrt(shape.threshold_sq))] : [];
   draw(target, [
     ...rings.map((ring) => ({ ...ring, name: "Threshold", line: { color: colour("accent"), width: 1.2 }, fill: "toself", fillcolor: faint(colour("accent"), 0.12) })),
@@ -132,7 +133,7 @@ function drawPair(target, shape, { normal, flagged, peak }) {
     scatter(normal, "Before", { color: faint(colour("ink"), 0.45), size: 4 }),
     scatter(flagged, "Flagged", { color: faint(colour("alarm"), 0.7), size: 6 }),
     scatter([peak], "Peak", { color: colour("alarm"), size: 13, symbol: "circle-open-dot", line: { width: 2 } }),
-  ], { xaxis: axis("", { fixedrange: true }), yaxis: axis("", { fixedrange: true }), dragmode: false });
+  ], { xaxis: axis("", fixed), yaxis: axis("", fixed), dragmode: false });
 }
 
 function drawCycle(target, { kind, length, values }, isDated) {
@@ -145,7 +146,7 @@ function drawCycle(target, { kind, length, values }, isDated) {
   const x = values.map((_, slot) => ((slot + 0.5) * steps) / values.length);
   draw(target, [{ x, y: values, mode: "lines", connectgaps: true, line: { color: colour("accent"), width: 1.6 }, hoverinfo: "y" }], {
     xaxis: axis("", { range: [0, steps], tickvals: [...labels.keys()], ticktext: labels, fixedrange: true }),
-    yaxis: axis("", { nticks: 4, fixedrange: true }),
+    yaxis: axis("", { nticks: 4, fixedrange: true, exponentformat: "SI" }),
     margin: { l: 58, r: 20, t: 4, b: 26 },
     dragmode: false,
   });

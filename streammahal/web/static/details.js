@@ -47,13 +47,22 @@ function rowsInView(incident, rows) {
   return rows.filter(({ index }) => !isJagged || (index >= first - ROWS_BESIDE_A_JAGGED_BAND && index <= last + ROWS_BESIDE_A_JAGGED_BAND));
 }
 
-function captionOf({ name, is_forecast }, cause) {
-  const [observed, expected] = cause ? apart(cause.observed, cause.expected) : [];
-  const peak = cause ? `${observed} at the peak, expected ${expected} · ${percent(cause.share)} of the cause` : "";
-  return [element("strong", {}, name), note([peak, is_forecast && "forecast from its recent past"].filter(Boolean).join(" · "))];
+// As for a running total, whose band is no thicker than its line.
+function hasThinBand(incident, rows) {
+  const [{ expected, reach } = {}] = incident?.during && !isSilence(incident) ? incident.rows.features : [];
+  if (!expected) return false;
+  const [low, high] = extent(rows.map(({ index }) => expected[index]));
+  const usual = quantile(ascending(rows.map(({ index }) => reach[index]).filter(Boolean)), 0.5);
+  return usual < (high - low) / 100;
 }
 
-function showCharts({ place, incident, key }, run, asDifference) {
+function captionOf({ name, is_forecast }, cause, asDifference) {
+  const [observed, expected] = cause ? apart(cause.observed, cause.expected) : [];
+  const peak = cause ? `${observed} at the peak, expected ${expected} · ${percent(cause.share)} of the cause` : "";
+  return [element("strong", {}, name, asDifference ? ", less what was expected" : ""), note([peak, is_forecast && "forecast from its recent past"].filter(Boolean).join(" · "))];
+}
+
+function showCharts({ place, incident, key }, run, wantsDifference) {
   const columns = incident ? incident.rows : key?.rows;
   const axis = axisOf(pointsOf(key?.timeline), pointsOf(columns));
   const [rows, whole] = [rowsOf(columns, axis, incident?.during ?? []), placed(pointsOf(key?.timeline), axis)];
@@ -65,7 +74,10 @@ function showCharts({ place, incident, key }, run, asDifference) {
   const spans = marked.flatMap((each) => spanOf(each, rows, axis, held, run));
   const ends = spans.flatMap(({ from, to }) => [from, to]);
   const everything = padded(extent([...held, ...ends]), 0.01);
-  const detail = rows.length ? padded(extent([...rowsInView(incident, rows).map(({ x }) => x), ...(incident ? ends : [])]), 0.01) : null;
+  const inView = rowsInView(incident, rows);
+  const asDifference = wantsDifference ?? hasThinBand(incident, inView);
+  byId("difference").ariaPressed = String(asDifference);
+  const detail = rows.length ? padded(extent([...inView.map(({ x }) => x), ...(incident ? ends : [])]), 0.01) : null;
   const around = spans.length ? padded(extent([...ends, ...ends.map((x) => x - (held[1] - held[0]) / 20)]), 0.5) : everything;
   const asked = [place.from, place.to].map((text) => axis.read(text ?? "none"));
   const zoom = asked[0] < asked[1] && asked.every((x) => !axis.isDated || isDate(x)) ? asked : null;
@@ -79,7 +91,7 @@ function showCharts({ place, incident, key }, run, asDifference) {
   const frame = { axis, range, spans, describe, onZoom };
   const causeOf = ({ name }) => incident?.causes.find(({ feature }) => feature === name);
   const features = (rows.length ? columns.features : []).filter((each, rank) => !rank || !(causeOf(each)?.share < SHARE_WORTH_A_CHART));
-  const targets = figuresIn(byId("readings"), features.map((each) => captionOf(each, causeOf(each))));
+  const targets = figuresIn(byId("readings"), features.map((each) => captionOf(each, causeOf(each), asDifference)));
   byId("readings").classList.toggle("has-leader", Boolean(incident));
   features.forEach((each, index) => drawReadings(targets[index], rows, each, { ...frame, range: zoom ?? detail, gaps: gaps.ofReadings }, asDifference));
 
@@ -124,7 +136,7 @@ function factsOf(incident, run) {
   const start = incident.is_earlier ? "before this run" : "";
   const end = isUnresolved(incident) ? [incident.ended_by ? "Open at the end" : "Still open", isSilence(incident) ? "" : `last flag ${lastFlag}`] : [lastFlag, ENDINGS[incident.ended_by].toLowerCase()];
   if (isSilence(incident)) {
-    const length = seconds === null ? [] : [["Duration", `${isUnresolved(incident) ? "at least " : ""}${duration(seconds)}`]];
+    const length = !seconds ? [] : [["Duration", `${isUnresolved(incident) ? "at least " : ""}${duration(seconds)}`]];
     return [["Last record", when(incident.start, run), start], ["End", ...end], ...length];
   }
   const strength = `${multiple(incident.peak)} the threshold`;
@@ -188,7 +200,7 @@ function remarkOn({ place, incident, key }, run) {
   return key.timeline?.score.length ? "" : `No ${run.row_word} has been judged in this run${run.finished ? "" : " yet"}.`;
 }
 
-function showView(view, run, asDifference) {
+function showView(view, run, wantsDifference) {
   const { place, incident, key } = view;
   const name = incident?.name ?? key?.name ?? place.key ?? "";
   const subject = run.has_keys ? (place.key === undefined ? "All keys" : name) : "";
@@ -200,7 +212,7 @@ function showView(view, run, asDifference) {
   byId("sentence").textContent = remarkOn(view, run);
   const fact = ([term, text, remark = ""]) => element("div", {}, element("dt", {}, term), element("dd", {}, text, note(remark)));
   fill(byId("facts"), ...(incident ? factsOf(incident, run) : []).map(fact));
-  const notes = showCharts(view, run, asDifference);
+  const notes = showCharts(view, run, wantsDifference);
   const isBare = incident && !incident.rows?.position.length && incident.key !== null;
   const bare = incident?.is_earlier ? "Its readings came before this run." : "Its readings were not kept: only the strongest incidents have theirs.";
   const partial = embedded && !incident && key && place.key !== undefined && !key.rows ? "A report has the readings and the model of its foremost keys only." : "";

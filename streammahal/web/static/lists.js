@@ -59,7 +59,7 @@ function noticesOf(run, lostAt) {
     const progress = `${percent(run.warmup)} done${models > 1 ? " at most" : ""}`;
     notices.push([finished ? `Nothing was judged: the run ended in warm-up, which was ${progress}` : `Nothing is judged yet: warm-up is ${progress}`, "warn"]);
   } else if (warming) notices.push([`In warm-up, so not judged: ${count(warming)} of ${plural(models, "key")}`, "warn"]);
-  if (run.quiet && run.rows) notices.push([`No ${run.rejected ? "usable " : ""}records for ${duration(Math.floor(run.quiet))}`, "warn"]);
+  if (run.quiet && run.rows && !lostAt) notices.push([`No ${run.rejected ? "usable " : ""}records for ${duration(Math.floor(run.quiet))}`, "warn"]);
   if (!notices.length && !run.problem) {
     const calm = finished ? (run.opened ? `${plural(run.opened, "incident")}, and none open at the end` : "No incidents") : "No incident is open";
     notices.push(lostAt ? [`No incident was open at ${dateOf(run.now)} UTC`, "quiet"] : [calm, finished && run.opened ? "quiet" : "good"]);
@@ -78,7 +78,8 @@ function showTotals(run, lostAt) {
     element("div", {}, note(name), element("strong", { className: tone }, value === null ? "unknown" : count(value)), note(remark));
   const share = (part, whole, noun) => `${number((100 * part) / (whole || 1), 2)}% of ${noun}`;
   const rate = run.finished ? "in all" : lostAt ? "when last heard" : `${number(run.rate, 2)} a second`;
-  const open = `${count(run.unresolved)} open${run.finished ? " at the end" : lostAt ? " then" : ""}`;
+  // A worker that has lost its broker holds no state until it is back.
+  const open = run.problem && !run.models ? "unknown how many are open" : `${count(run.unresolved)} open${run.finished ? " at the end" : lostAt ? " then" : ""}`;
   const keys = [run.warming && `${count(run.warming)} in warm-up`, run.evictions && `${count(run.evictions)} evicted`].filter(Boolean).join(", ");
   fill(
     byId("totals"),
@@ -143,7 +144,7 @@ function keyState({ has_incident, is_silent, is_muted, warmup }, run) {
   if (is_muted) return badge("Muted", "warn");
   if (warmup === null) return badge("No model", "warn");
   if (warmup < 1) return badge(`Warm-up ${percent(warmup)}`, "warn");
-  return run.quiet || run.problem ? badge("No records", "quiet") : badge("Ready", "good");
+  return run.quiet || run.problem ? badge(run.problem ? "Not read" : "No records", "quiet") : badge("Ready", "good");
 }
 
 function showKeys(run, { most, find }, place) {

@@ -3,10 +3,11 @@
 const MOST_LISTED = 2000;
 const FIRST_LISTED = matchMedia("(max-width: 900px)").matches ? 5 : 100;
 const hasAddress = location.protocol !== "about:"; // a notebook's frame has none
+const darkScheme = matchMedia("(prefers-color-scheme: dark)");
 const lists = { find: "", order: "latest", most: { incidents: FIRST_LISTED, keys: FIRST_LISTED } };
 let chosen = placeIn(location.hash); // {key, incident, view, from, to}, each optional
 let proposed = null; // the incident that is shown until someone chooses
-let asDifference = false;
+let wantsDifference = null; // until the button is pressed, the view decides
 let run = null;
 let view = null;
 let [heardAt, lostAt] = [Date.now(), null];
@@ -86,10 +87,10 @@ function show() {
   showIncidents(run, lists, view.place.incident);
   showKeys(run, lists, view.place);
   // Drawing again would end a hover, a click or a drag.
-  const content = JSON.stringify([view, asDifference, run.finished, run.quiet === null, run.row_word, run.keys.length]);
+  const content = JSON.stringify([view, wantsDifference, darkScheme.matches, run.finished, run.quiet === null, run.row_word, run.keys.length]);
   if (content === drawn || document.querySelector(".dragcover")) return;
   drawn = content;
-  showView(view, run, asDifference);
+  showView(view, run, wantsDifference);
 }
 
 function go(place, { replace = false } = {}) {
@@ -121,6 +122,7 @@ document.querySelector("main").onclick = async (event) => {
   const link = event.target.closest("a[href^='#']");
   if (!link || (hasAddress && (event.ctrlKey || event.metaKey || event.shiftKey))) return;
   event.preventDefault();
+  wantsDifference = null;
   await go(placeIn(link.getAttribute("href")));
   reveal();
 };
@@ -129,6 +131,7 @@ addEventListener("hashchange", () => {
   refresh();
 });
 document.addEventListener("visibilitychange", () => run && show());
+darkScheme.onchange = () => run && show();
 byId("find").oninput = ({ target }) => {
   lists.find = target.value.trim();
   refresh();
@@ -151,8 +154,7 @@ byId("zoom-reset").onclick = () => {
   byId("zoom-in").focus();
 };
 byId("difference").onclick = ({ target }) => {
-  asDifference = !asDifference;
-  target.ariaPressed = String(asDifference);
+  wantsDifference = target.ariaPressed !== "true";
   show();
 };
 
