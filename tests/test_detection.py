@@ -156,7 +156,7 @@ def test_a_model_carries_on_and_a_back_test_leaves_it_alone():
     scores = [*first.verdicts["score"], *trial.verdicts["score"]]
     assert scores == detect(FRAME, key="host").verdicts["score"].tolist()
     assert KeyedDetector.load("m").rows == first.model.rows == 1000
-    assert "web-1" in Path("out.html").read_text()
+    assert "<h1>the dataframe</h1>" in Path("out.html").read_text()
 
 
 def test_only_receivers_that_the_call_names_are_notified(monkeypatch):
@@ -219,5 +219,8 @@ def test_a_notebook_shows_the_report_in_a_sandbox(browser):  # noqa: F811
         frame.content_frame.locator(".main-svg").first.wait_for()
         assert text in frame.content_frame.locator("body").inner_text()
         assert frame.evaluate("frame => frame.contentDocument") is None
+    report = page.locator("iframe").first.content_frame
+    report.get_by_role("link", name="web-2").last.click()  # a link must not lead out of the frame's page
+    report.get_by_role("heading", name="web-2", exact=True).wait_for()
     assert page.inner_text("body").startswith("1,800 records of 3 keys")
     assert (page.locator("b").count(), faults) == (0, [])
