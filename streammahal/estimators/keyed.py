@@ -1,7 +1,7 @@
 """One model a key."""
 
 import logging
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import Any, Self, Unpack
 
 import numpy as np
@@ -17,7 +17,7 @@ from streammahal.estimators.detector import Detector
 from streammahal.estimators.keys import MOST_COUNTED, Assignment, KeyTable, distinct
 from streammahal.estimators.models import Models, Overrides
 from streammahal.estimators.row_options import RowOptions, read_rows
-from streammahal.estimators.rules import check, check_freeze, check_names
+from streammahal.estimators.rules import check, check_freeze, check_names, check_overrides
 from streammahal.estimators.tables import Name, Names, Record, split_off
 from streammahal.estimators.times import as_time
 from streammahal.estimators.verdicts import Verdict, Verdicts
@@ -70,7 +70,7 @@ class KeyedDetector(base.AnomalyDetector, saving.Saveable):
     ) -> None:
         check({"max_keys": max_keys})
         detector = detector or Detector()
-        _check_overrides(overrides, detector.settings, is_warm=detector.is_warm)
+        check_overrides(overrides, detector.settings, is_warm=detector.is_warm)
         # Model 0 is the one that new keys copy.
         self._models = detector._models.copy(overrides=overrides)
         self._key_table = KeyTable(int(max_keys))
@@ -212,7 +212,7 @@ class KeyedDetector(base.AnomalyDetector, saving.Saveable):
         is_warm = bool(old.bank.fields["moments.warm"].any())
         if "freeze_after" in changes and not is_warm:
             check_freeze(settings)
-        _check_overrides(overrides, settings, is_warm=is_warm)
+        check_overrides(overrides, settings, is_warm=is_warm)
         if max_keys < len(self):
             raise SettingsError(f"max_keys is {max_keys:,}, but {len(self):,} keys have a model already.")
         models = old.copy(settings=settings, overrides=overrides)
@@ -342,15 +342,3 @@ def _rule_sets(models: Models, keys: Sequence[Hashable]) -> Ints:
     if not models.overrides:
         return np.zeros(len(keys) + 1, np.int64)
     return np.array([0, *map(models.rule_set, keys)])
-
-
-def _check_overrides(overrides: Any, settings: Mapping[str, Any], *, is_warm: bool) -> None:
-    if overrides is not None and not isinstance(overrides, Mapping):
-        raise SettingsError(f"overrides must be a dict from key patterns to settings, not {overrides!r}.")
-    for pattern, changes in (overrides or {}).items():
-        if not (isinstance(pattern, str) and isinstance(changes, Mapping)):
-            raise SettingsError(f"overrides must give a dict of settings for each pattern, not {changes!r}.")
-        check_names(changes, settings)
-        check(changes)
-        if not is_warm:
-            check_freeze({**settings, **changes})

@@ -140,6 +140,18 @@ def check_names(given: Mapping[str, Any], known: Mapping[str, Any]) -> None:
             raise SettingsError(f"No setting {name!r}.{did_you_mean(name, known)}")
 
 
+def check_overrides(overrides: Any, settings: Mapping[str, Any], *, is_warm: bool) -> None:
+    if overrides is not None and not isinstance(overrides, Mapping):
+        raise SettingsError(f"overrides must be a dict from key patterns to settings, not {overrides!r}.")
+    for pattern, changes in (overrides or {}).items():
+        if not (isinstance(pattern, str) and isinstance(changes, Mapping)):
+            raise SettingsError(f"overrides must give a dict of settings for each pattern, not {changes!r}.")
+        check_names(changes, settings)
+        check(changes)
+        if not is_warm:
+            check_freeze({**settings, **changes})
+
+
 def meaning(name: Name, features: Names) -> Name:
     """The feature that a name in a setting stands for, in whatever letter case and spacing."""
     if name in features:
