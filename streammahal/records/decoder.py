@@ -10,12 +10,11 @@ import polars as pl
 from streammahal.arrays import Bytes, Floats, Ints
 from streammahal.errors import InputError
 from streammahal.records.batch import BadRecord, Batch, Raw, Reject, offsets_if_any, widen
-from streammahal.records.frames import FrameRows
 from streammahal.records.inference import Inference
 from streammahal.records.names import is_among
 from streammahal.records.notices import Notices
 from streammahal.records.roles import Roles
-from streammahal.records.rows import MAX_RECORD_BYTES, ByteRows, Fields, Messages, Rows
+from streammahal.records.rows import MAX_RECORD_BYTES, ByteRows, Fields, Messages, Rows, tidy
 from streammahal.records.scanners.cells import MISSING, SPAN
 from streammahal.records.scanners.table import find_records
 from streammahal.records.schema import OPENING_RECORDS, Schema
@@ -65,14 +64,6 @@ class Decoder:
         self, messages: Sequence[bytes], positions: Ints, keys: pl.Series | None = None
     ) -> Batch:
         return self.decode(*Raw.of_messages(messages), positions, keys)
-
-    def decode_frame(
-        self, frame: pl.DataFrame, positions: Ints, keys: pl.Series | None = None, raw: Raw | None = None
-    ) -> Batch:
-        """A row is a record, and may be nested. `raw` has the rows as they were sent, for the rejects."""
-        rows = FrameRows(frame)
-        rows.raw = raw or rows.raw
-        return self.notices.tell(self.read(rows, positions, keys))
 
     def expect(self, header: Sequence[str]) -> None:
         """Check the settings against a table's header, and look for the time anew if it has another."""
@@ -140,8 +131,8 @@ class Decoder:
         batch = Batch(features, values, positions, keys, raw=rows.raw)
         texts = {}
         for name, role in roles.texts.items():
-            scanned = rows.texts(role, np.arange(len(rows)))
-            texts[name] = _tidy(_patched(scanned, {row: fields.get(name, "") for row, fields in odd.items()}))
+            scanned = rows.texts(role, slice(None))
+            texts[name] = tidy(_patched(scanned, {row: fields.get(name, "") for row, fields in odd.items()}))
         if settings.key:
             batch.keys = _joined([texts[name] for name in settings.key], "key", reasons)
         if settings.names_from:
@@ -164,6 +155,7 @@ class Decoder:
         """The values, and the texts and times of the rows that were not plain. Bad rows join `reasons`."""
         schema, roles, odd, times = self.schema, self._roles, {}, {}
         values, row = np.full((len(rows), len(schema.features)), np.nan), 0
+        rows.begin(roles)
         while row < len(rows):
             if not schema.opening and (row := rows.scan(row, roles, values)) == len(rows):
                 break
@@ -191,7 +183,7 @@ class Decoder:
             parts = [rows.texts(SPAN - part, unread).replace("", None) for part in range(len(schema.time))]
             texts = pl.select(pl.format(schema.time_template, *map(pl.lit, parts))).to_series().fill_null("")
             odd = {int(np.searchsorted(unread, row)): text for row, text in odd.items() if row not in reasons}
-            texts = _tidy(_patched(texts, odd))
+            texts = tidy(_patched(texts, odd))
             times[:, unread] = read_times(texts, schema, given)
             failed = np.isnan(times[0, unread]) & ~texts.str.to_lowercase().is_in(_NO_TIME).to_numpy()
             words = failed & ~texts.str.contains(r"\d").to_numpy()  # such as a row of totals
@@ -218,6 +210,7 @@ def load_scanners() -> None:
     raw, roles = Raw.of_messages([]), Roles(Schema(), RecordSettings(), Needs(), None)
     find_records(raw.data, 0, 0, False, np.empty((2, 0), np.int64))
     for rows in (Messages(raw), TableRows(raw, Layout(",", [], 0, None))):
+        rows.begin(roles)
         rows.scan(0, roles, np.empty((0, 0)))
         rows.texts(SPAN, raw.starts)
         rows.plain_times()
@@ -228,13 +221,6 @@ def _patched(texts: pl.Series, patches: dict[int, str]) -> pl.Series:
         return texts
     cleaned = [each.replace("\n", " ").strip(" ").encode(errors="surrogatepass") for each in patches.values()]
     return texts.scatter(list(patches), [each.decode(errors="replace") for each in cleaned])
-
-
-def _tidy(texts: pl.Series) -> pl.Series:
-    """Texts that look the same are made equal."""
-    if texts.str.len_bytes().sum() == texts.str.len_chars().sum():
-        return texts
-    return texts.str.normalize("NFC").str.replace_all("[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]", " ")
 
 
 def _joined(parts: list[pl.Series], what: str, reasons: dict[int, str]) -> pl.Series:

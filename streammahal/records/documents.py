@@ -1,7 +1,7 @@
 """Exports that must be read whole, as messages: JSON documents, and InfluxDB's CSV."""
 
-import csv
 import json
+import math
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -10,13 +10,15 @@ from itertools import zip_longest
 from typing import Any
 
 from streammahal.errors import InputError
+from streammahal.records.batch import BadRecord
 from streammahal.records.numbers import parse_number
+from streammahal.records.rows import Rows
 from streammahal.records.telemetry import is_telemetry
 
 MAX_DOCUMENT_BYTES = 256 << 20
 LONG_LIST = 20
 
-_INFLUX_OWN = {"", "result", "table", "_start", "_stop", "_time", "_value", "_field"}
+_INFLUX_OWN = re.compile(r"Unnamed: \d+|result|table|_start|_stop|_time|_value|_field")
 
 
 def holds_rows(line: bytes) -> bool:
@@ -58,26 +60,38 @@ def is_influx(header: Iterable[str]) -> bool:
     return {"_time", "_field", "_value"}.issubset(header)
 
 
-def influx_messages(text: str, name: str) -> list[bytes]:
-    """Each of its tables has one series, and may have its own header."""
-    header: list[str] = []
-    readings = []
-    try:
-        for cells in csv.reader(text.splitlines()):
-            if is_influx(cells):
-                header = cells
-            elif any(cells) and not cells[0].startswith("#"):
-                row = dict(zip(header, cells, strict=True))
-                tags = {tag: value for tag, value in row.items() if tag not in _INFLUX_OWN}
-                moment = datetime.fromisoformat(row["_time"])
-                readings.append((moment, _reading(row["_time"], row["_field"], tags, row["_value"])))
-    except (ValueError, csv.Error):
-        raise InputError(f"{name} is InfluxDB's CSV, but this row does not fit: {str(cells)[:200]}") from None
-    return [json.dumps(record).encode() for _, record in sorted(readings, key=lambda each: each[0])]
+def influx_messages(tables: Iterable[Rows], name: str) -> list[bytes]:
+    """Each of its tables has one series, and its own header. A row that makes no sense stays as it is."""
+    readings, size = [], 0
+    for rows, row in ((table, row) for table in tables for row in range(len(table))):
+        record = rows.raw.record(row)
+        require_small(size := size + len(record), name)
+        try:
+            cells = {column: text.strip() for column, text in rows.fields(row).items()}
+            tags = {tag: text for tag, text in cells.items() if not _INFLUX_OWN.fullmatch(tag)}
+            reading = _reading(cells["_time"], cells["_field"], tags, cells["_value"])
+            readings.append(
+                (datetime.fromisoformat(cells["_time"]).timestamp(), json.dumps(reading).encode())
+            )
+        except (BadRecord, ValueError, KeyError):
+            readings += [(math.inf, record)] * (not re.search(rb'^"?#|\b_time\b', record))
+    return [message for _, message in sorted(readings, key=lambda each: each[0])]
+
+
+def require_small(size: int, name: str) -> None:
+    if size > MAX_DOCUMENT_BYTES:
+        raise InputError(
+            f"{name} must be read whole, and is over {MAX_DOCUMENT_BYTES >> 20} MiB. "
+            "Split it; or make JSON Lines of JSON, as with jq -c '.[]'."
+        )
 
 
 def _reading(time: object, name: str, tags: dict[str, str], value: object) -> dict[str, Any]:
-    return {"timestamp": time, "metrics": [{"name": name, "tags": tags, "value": parse_number(str(value))}]}
+    number = parse_number(str(value))
+    number = (
+        None if number is None or math.isnan(number) else min(max(number, -1e308), 1e308)
+    )  # JSON has neither
+    return {"timestamp": time, "metrics": [{"name": name, "tags": tags, "value": number}]}
 
 
 def _rows_in(value: Any) -> list[Any]:

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from streammahal.errors import InputError
 from streammahal.records import documents, otlp
 from streammahal.records.batch import Raw
 from streammahal.records.containers import on_disk
@@ -105,23 +104,19 @@ def _rows_of_text(
         if not filled or (messages and (messages[0] or 2 * sum(messages) >= len(messages))):
             return map(Messages, _cut(data, chunks, NO_DELIMITER))
         if layout := find_layout(lines, name, complete=is_all):
-            if documents.is_influx(layout.names) and not as_table:
-                return _messages(documents.influx_messages(_whole(data, chunks, name), name), BATCH_ROWS)
             layout.mark = _MARKS[settings.decimal] if settings.decimal else layout.mark
             body = data[sum(len(line) + 1 for line in sample[: layout.lines]) :]
-            return (TableRows(raw, layout) for raw in _cut(body, chunks, ord(layout.delimiter)))
+            tables = (TableRows(raw, layout) for raw in _cut(body, chunks, ord(layout.delimiter)))
+            is_influx = documents.is_influx(layout.names) and not as_table
+            return _messages(documents.influx_messages(tables, name), BATCH_ROWS) if is_influx else tables
     return ()
 
 
 def _whole(start: bytes, chunks: Iterator[bytes], name: str) -> str:
     data = bytearray(start)
-    for chunk in chain(chunks, [b""]):
+    for chunk in chunks:
         data += chunk
-        if len(data) > documents.MAX_DOCUMENT_BYTES:
-            raise InputError(
-                f"{name} must be read whole, and is over {documents.MAX_DOCUMENT_BYTES >> 20} MiB. "
-                "Split it, or make JSON Lines of it, as with jq -c '.[]'."
-            )
+        documents.require_small(len(data), name)
     return data.decode(errors="replace")
 
 

@@ -1,5 +1,6 @@
 """The rows of a polars frame, as Parquet, Avro and dataframes give them. They are read a column at a time."""
 
+import re
 from collections.abc import Collection, Iterator
 
 import numpy as np
@@ -8,6 +9,7 @@ import polars as pl
 from streammahal.arrays import Bools, Floats, Ints
 from streammahal.core.limits import LARGEST
 from streammahal.records.batch import RawFrame
+from streammahal.records.numbers import PLAIN
 from streammahal.records.roles import Roles
 from streammahal.records.rows import Fields, Rows, as_text, flatten
 from streammahal.records.scanners.cells import ANY_FEATURE, BOOLEANS, IGNORED, MISSING, SPAN, TEXT, UNMET
@@ -33,11 +35,13 @@ class FrameRows(Rows):
             self._declined = np.append(row + np.flatnonzero(self._read(row, roles, values[row:])), len(self))
         return int(self._declined[np.searchsorted(self._declined, row)])
 
-    def texts(self, role: int, rows: Ints) -> pl.Series:
-        column = self._texts[role][rows] if role in self._texts else pl.repeat("", len(rows), eager=True)
+    def texts(self, role: int, rows: Ints | slice) -> pl.Series:
+        column = self._texts.get(role, pl.Series(dtype=pl.String).clear(len(self)))[rows]
         if not (column.dtype.is_numeric() or column.dtype in (*_TEXTS, pl.Boolean, pl.Date, pl.Time)):
             column = pl.Series([as_text(each) for each in column], dtype=pl.String)
-        return column.cast(pl.String).str.strip_chars(" ").str.replace_all("\n", " ").fill_null("")
+        column = column.cast(pl.String).fill_null("")
+        is_bare = not re.search("[ \n]", column.str.join().item())
+        return column if is_bare else column.str.replace_all("\n", " ", literal=True).str.strip_chars(" ")
 
     def plain_times(self) -> Floats:
         column, times = self._texts.get(SPAN, pl.Series()), np.full((2, len(self)), np.nan)
@@ -66,6 +70,10 @@ class FrameRows(Rows):
                 self._texts[role] = whole
             elif role == UNMET:
                 declined |= column.is_not_null().to_numpy()
+            elif role == TEXT and column.dtype in _TEXTS:
+                declined |= (
+                    column.cast(pl.String).str.contains(PLAIN["."].pattern).fill_null(False).to_numpy()
+                )
             elif role != IGNORED and column.null_count() < len(column):
                 numbers, others = _numbers(column)
                 if role >= 0:
@@ -81,7 +89,7 @@ class FrameRows(Rows):
                 declined |= ~(largest <= LARGEST) if roles.needs_a_number else largest > LARGEST
         for role in roles.required:
             if role != ANY_FEATURE:
-                declined |= (self.texts(role, np.arange(start, len(self))) == "").to_numpy()
+                declined |= (self.texts(role, slice(start, None)) == "").to_numpy()
         return declined | (roles.needs_a_number and not features)
 
 

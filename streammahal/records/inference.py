@@ -12,7 +12,7 @@ from streammahal.core.limits import LARGEST, MAX_FEATURES
 from streammahal.errors import did_you_mean
 from streammahal.records.batch import BadRecord
 from streammahal.records.names import is_id, words_of
-from streammahal.records.numbers import parse_number
+from streammahal.records.numbers import PLAIN, parse_number
 from streammahal.records.roles import Roles
 from streammahal.records.rows import Fields, Rows
 from streammahal.records.scanners.cells import IGNORED, SPAN, TEXT, UNKNOWN
@@ -30,10 +30,6 @@ LONGEST_GAP = 10_000  # records between a late field's numbers, divided by the s
 LARGE_GROUP = 64  # more fields than this in one object or array need proof even in the first record
 MOST_STRAYS = 100
 
-_PLAIN = {
-    mark: re.compile(rf"(?ai) *([+-]?\d+([{mark or '.'}]\d+)?(e[+-]?\d{{1,4}})?|true|false) *")
-    for mark in (".", ",", None)
-}
 _SWITCHES = {"on": 1.0, "off": 0.0}
 
 Numbers = dict[str, float | None]
@@ -58,7 +54,7 @@ class Inference:
         for name, text in fields.items():
             role = roles[name]
             # In a column of text, only what a scanner would notice counts.
-            is_noticed = role != TEXT or schema.opening or _PLAIN[rows.mark].fullmatch(text)
+            is_noticed = role != TEXT or schema.opening or PLAIN[rows.mark].fullmatch(text)
             if role > SPAN and role != IGNORED and is_noticed:
                 number = parse_number(text, rows.mark)
                 number = _SWITCHES.get(text.strip().lower()) if number is None and role >= 0 else number

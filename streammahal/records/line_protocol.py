@@ -17,8 +17,7 @@ _NUMBER = r"-?[0-9]+i|[0-9]+u|-?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9
 _VALUE = rf'{_NUMBER}|{"|".join(sorted(_TRUE + _FALSE, reverse=True))}|"(?:[^"\\]|\\.)*"'
 _FIELD = f"{_WORD}=(?:{_VALUE})"
 _SERIES = f"{_MEASUREMENT}(?:,{_WORD}={_MEASUREMENT})*"
-_FIELDS = f"{_FIELD}(?:,{_FIELD})*"
-_LINE = f"^(?P<series>{_SERIES}) +(?P<fields>{_FIELDS})(?: +(?P<time>-?[0-9]+))?$"
+_LINE = f"^{_SERIES} +{_FIELD}(?:,{_FIELD})*(?: +-?[0-9]+)?$"
 _ESCAPED = r"\\([ ,=\\])"
 
 
@@ -35,15 +34,20 @@ def read_lines(raw: Raw, rows: Ints) -> tuple[pl.DataFrame, list[int]]:
     joined, text = join_spans(raw.data, starts, ends), pl.col("text")
     owners = rows[np.searchsorted(np.cumsum(ends - starts + 1), np.flatnonzero(joined == NEWLINE), "right")]
     texts = pl.Series([str(joined.data, "utf-8", "replace")]).str.split("\n")[0].head(len(owners))
+    # Patterns without groups are several times faster, so a line is checked first and then cut.
+    start, time = text.str.extract(f"^{_SERIES}", 0), text.str.split(" ").list.last()
     lines = (
         pl.DataFrame({"message": owners, "text": texts.str.strip_chars()})
         .filter(text != "", ~text.str.starts_with("#"))
         .select(
-            "message", text.str.extract_groups(_LINE), is_utf8=~text.str.contains("\N{REPLACEMENT CHARACTER}")
+            "message",
+            series=start,
+            fields=text.str.strip_prefix(start),
+            time=pl.when(time.str.contains("^-?[0-9]+$")).then(time),
+            is_good=text.str.contains(_LINE) & ~text.str.contains("\N{REPLACEMENT CHARACTER}", literal=True),
         )
-        .unnest("text")
     )
-    malformed = lines.filter(pl.col("series").is_null() | ~pl.col("is_utf8"))["message"].unique().to_list()
+    malformed = lines.filter(~pl.col("is_good"))["message"].unique().to_list()
     lines = lines.filter(~pl.col("message").is_in(malformed))
     distinct = [(each, *_measurement_and_tags(each)) for each in lines["series"].unique()]
     series = pl.DataFrame(distinct, dict.fromkeys(("series", "measurement", "tags"), pl.String), orient="row")
@@ -51,7 +55,8 @@ def read_lines(raw: Raw, rows: Ints) -> tuple[pl.DataFrame, list[int]]:
     # A number has no equals sign, so the last one in a field ends its name.
     field = pl.col("fields")
     value = field.str.split("=").list.last()
-    name = field.str.strip_suffix("=" + value).str.replace_all(_ESCAPED, "$1")
+    name = field.str.strip_suffix("=" + value)
+    name = name.str.replace_all(_ESCAPED, "$1") if ord("\\") in joined else name
     number = value.str.strip_chars_end("iu").cast(pl.Float64, strict=False)
     truth = value.replace_strict(dict.fromkeys(_TRUE, 1.0) | dict.fromkeys(_FALSE, 0.0), default=None)
     readings = (

@@ -8,6 +8,12 @@ from collections.abc import Iterable
 
 from streammahal.records.scanners.cells import BOOLEANS, MISSING
 
+PLAIN = {
+    mark: re.compile(rf"(?i)^ *([+-]?[0-9]+([{mark or '.'}][0-9]+)?(e[+-]?[0-9]{{1,4}})?|true|false) *$")
+    for mark in (".", ",", None)
+}
+"""By decimal mark: what the scanners take for a number."""
+
 _WORDS = dict.fromkeys(MISSING, math.nan) | BOOLEANS
 _MULTIPLES = {"": 1.0, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "P": 1e15}
 _MULTIPLES |= {f"{letter}i": 1024.0**power for power, letter in enumerate("KMGTP", 1)}
@@ -23,21 +29,21 @@ _UNITS = (
 )
 """Each in its base unit. "m" is not here: it may be metres, minutes or thousandths."""
 
-_PLAIN = re.compile(r"[+-]?((\d++\.?\d*+|\.\d++)(e[+-]?\d+)?|inf|infinity)", re.ASCII)
+_BARE = re.compile(r"[+-]?((\d++\.?\d*+|\.\d++)(e[+-]?\d+)?|inf|infinity)", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([, '])\d{3}(\1\d{3})*(\.\d*)?", re.ASCII)
 _FRACTION = re.compile(r"[+-]?(\d*|\d{1,3}(?:[., ]\d{3})+)(?P<mark>[.,])\d+([eE][+-]?\d+)?")
 _THOUSANDS_OR_FRACTION = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
 _ACCOUNTANTS_NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
 # A code such as 12A or 3b is no quantity, so those units need a space.
 _QUANTITY = re.compile(
-    r"(?P<sign>-?)[$€£]? ?(?P<digits>[-+\d., ]*\d)(?![ABVWJPTbp]$) ?(?P<unit>[^\d/]*)(/s)?"
+    r"(?P<sign>-?)[$€£]?(?P<digits>[-+\d., ]++)(?!(?<! )[ABVWJPTbp]$)(?P<unit>[^\d/]*+)(/s)?"
 )
 _SWAP_MARKS = str.maketrans(".,", ",.")
 
 
 def parse_number(text: str, mark: str | None = ".") -> float | None:
     """The number in `text`; NaN if it says "missing"; None if it is text. `mark` is None until known."""
-    if mark != "," and _PLAIN.fullmatch(text):
+    if mark != "," and _BARE.fullmatch(text):
         return float(text)
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
@@ -46,7 +52,7 @@ def parse_number(text: str, mark: str | None = ".") -> float | None:
         return _WORDS[text.lower()]
     number = _bare_number(text.lower(), mark)
     if number is None and (quantity := _QUANTITY.fullmatch(text)) and quantity["unit"] in _UNITS:
-        number = _bare_number(quantity["sign"] + quantity["digits"], mark)
+        number = _bare_number(quantity["sign"] + quantity["digits"].strip(), mark)
         return number and number * _UNITS[quantity["unit"]]
     return number
 
@@ -56,7 +62,7 @@ def _bare_number(text: str, mark: str | None) -> float | None:
         text = text.translate(_SWAP_MARKS)
     if negative := _ACCOUNTANTS_NEGATIVE.fullmatch(text):
         text = "-" + (negative[1] or negative[2])
-    if _PLAIN.fullmatch(text):
+    if _BARE.fullmatch(text):
         return float(text)
     grouped = _GROUPED.fullmatch(text)
     return float(text.replace(grouped[1], "")) if grouped and (mark or grouped[1] != ",") else None
@@ -81,4 +87,4 @@ def find_decimal_mark(cells: Iterable[str], delimiter: str) -> str | None:
 
 def _without_unit(text: str) -> str:
     quantity = _QUANTITY.fullmatch(text)
-    return quantity["digits"] if quantity and quantity["unit"] in _UNITS else text
+    return quantity["digits"].strip() if quantity and quantity["unit"] in _UNITS else text

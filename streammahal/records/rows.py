@@ -40,6 +40,9 @@ class Rows(ABC):
         """The decimal mark; None while a table has shown no fraction."""
         return "."
 
+    def begin(self, roles: Roles) -> None:  # noqa: B027
+        """Make room for what a scan finds."""
+
     def settle_mark(self, cells: Iterable[str]) -> None:  # noqa: B027
         """Take the mark that these cells show."""
 
@@ -55,7 +58,7 @@ class Rows(ABC):
         """Read the plain records from `row` on, and give the first that is not."""
 
     @abstractmethod
-    def texts(self, role: int, rows: Ints) -> pl.Series:
+    def texts(self, role: int, rows: Ints | slice) -> pl.Series:
         """What the scan found for a role of texts; empty where it found nothing."""
 
     @abstractmethod
@@ -70,24 +73,22 @@ class ByteRows(Rows):
 
     def __init__(self, raw: Raw) -> None:
         self.raw, self._bounds = raw, np.array([raw.starts, raw.ends])
-        self._spans = np.zeros((0, len(self), 2), np.int64)
+
+    def begin(self, roles: Roles) -> None:
+        self._spans = np.zeros((TIME_PARTS + len(roles.texts), len(self), 2), np.int64)
 
     def __len__(self) -> int:
         return len(self.raw.starts)
 
-    def texts(self, role: int, rows: Ints) -> pl.Series:
-        spans = self._spans[SPAN - role, rows] if len(self._spans) else np.zeros((len(rows), 2), np.int64)
+    def texts(self, role: int, rows: Ints | slice) -> pl.Series:
+        spans = self._spans[SPAN - role, rows]
         joined = str(join_spans(self.raw.data, spans[:, 0], spans[:, 1]).data, "utf-8", "replace")
-        return pl.Series([joined]).str.split("\n")[0].head(len(rows))  # type: ignore[no-any-return]
+        return pl.Series([joined]).str.split("\n")[0].head(len(spans))  # type: ignore[no-any-return]
 
     def plain_times(self) -> Floats:
-        return (
-            times.scan(self.raw.data, self._spans[0]) if len(self._spans) else np.full((2, len(self)), np.nan)
-        )
+        return times.scan(self.raw.data, self._spans[0])
 
     def _arrays(self, roles: Roles, values: Floats) -> tuple[Bytes, Ints, Ints, Floats, Ints]:
-        if not len(self._spans):
-            self._spans = np.zeros((TIME_PARTS + len(roles.texts), len(self), 2), np.int64)
         return self.raw.data, self._bounds, roles.required, values, self._spans
 
 
@@ -128,6 +129,15 @@ def flatten(container: dict[str, Any] | list[Any], prefix: str = "", depth: int 
         else:
             fields[path] = value if isinstance(value, str) else as_text(value)
     return fields
+
+
+def tidy(texts: pl.Series) -> pl.Series:
+    """Texts that look the same are made equal."""
+    if not texts.str.join().item().isascii():
+        return texts.str.normalize("NFC").str.replace_all(
+            "[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]", " "
+        )
+    return texts
 
 
 def as_text(value: object) -> str:

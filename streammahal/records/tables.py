@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -41,12 +42,15 @@ class Layout:
 
 def find_layout(lines: Sequence[str], name: str, *, complete: bool) -> Layout | None:
     """The layout that the opening lines show, or None if more are needed and may come."""
-    table = max((_Table(lines, delimiter) for delimiter in DELIMITERS), key=lambda table: table.merit)
+    tables = [
+        _Table(lines, each) for each in DELIMITERS if each in ";," or any(each in line for line in lines)
+    ]
+    table = max(tables, key=lambda table: table.merit)
     # A title with a number in it may pass for a row of cells parted by spaces.
     if not complete and (not table.numbers or (table.is_spaced and table.numbers < table.width)):
         return None
     if not table.numbers:
-        table = max((_Table(lines, each) for each in DELIMITERS.strip(" ")), key=lambda table: table.width)
+        table = max((each for each in tables if not each.is_spaced), key=lambda table: table.width)
         table.header = table.rows[0]
     mark = find_decimal_mark(
         (cell for cells, _ in table.body for cell in cells[:_SAMPLE_COLUMNS]), table.delimiter
@@ -146,9 +150,9 @@ class TableRows(ByteRows):
             cells = next(_reader([text], layout.delimiter)) if needs_csv else text.split(layout.delimiter)
         except csv.Error:
             raise BadRecord("a quote is not closed where its cell ends") from None
-        if all(_is_name(cell) for cell in cells[: _filled(cells)]):
+        if all(_is_name(cell) and not _STARTS_WITH_A_DIGIT.match(cell) for cell in cells if cell):
             names = _names(_uncommented(cells[: _filled(cells)], layout.delimiter))
-            if len(names) > 1 and not set(names).isdisjoint(layout.names):
+            if _filled(cells) > 1 and (set(names) & set(layout.names)) - {"Unnamed: 0"}:
                 layout.names = names
                 raise BadRecord("a header, which names the cells below it")
         if len(cells) < len(layout.names) or _filled(cells) > len(layout.names):
@@ -187,6 +191,7 @@ def _filled(cells: Sequence[str]) -> int:
     return next((index + 1 for index in reversed(range(len(cells))) if cells[index].strip()), 0)
 
 
+@lru_cache(maxsize=1024)
 def _is_number(cell: str) -> bool:
     number = parse_number(cell, ".")
     if number is None and "," in cell:
@@ -199,6 +204,7 @@ def _is_name(cell: str) -> bool:
     return parse_number(cell) is None and not _DIGITS_AND_MARKS.fullmatch(cell)
 
 
+@lru_cache(maxsize=1024)
 def _is_numbered(cells: Sequence[str]) -> bool:
     """pandas names the columns of a bare array 0, 1, 2."""
     names = [cell for cell in cells if cell]

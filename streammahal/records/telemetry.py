@@ -3,8 +3,8 @@
 import json
 import unicodedata
 from codecs import BOM_UTF8
-from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -17,8 +17,9 @@ from streammahal.errors import did_you_mean
 from streammahal.records import otlp
 from streammahal.records.batch import Batch, Raw, offsets_if_any
 from streammahal.records.line_protocol import is_line_protocol, read_lines
-from streammahal.records.otlp import Reading
+from streammahal.records.otlp import Readings
 from streammahal.records.roles import Roles
+from streammahal.records.rows import tidy
 from streammahal.records.settings import JOINER
 from streammahal.records.text import listed
 from streammahal.records.times import read_times
@@ -27,9 +28,6 @@ from streammahal.spelling import fold
 TELEMETRY = ("(readings)",)
 """The features of a batch of telemetry. They are stored, so the stream is known for it after a restart."""
 
-_SCHEMA = pl.Schema(
-    {"message": pl.Int64, "time": pl.String, "tags": pl.String, "name": pl.String, "value": pl.Float64}
-)
 _OWN_NAMES = {"name", "fields", "tags", "timestamp", "metrics", "seq", "uuid"}
 _OTHER_OPENINGS = list(b"{ \t\r\n" + BOM_UTF8[:1])  # a message that opens otherwise is line protocol
 PATHS = ("fields", "metrics", "resourceMetrics")
@@ -44,6 +42,9 @@ class _Metric(msgspec.Struct):
     tags: dict[str, Any] = {}
     value: Any = None
     timestamp: int | float | str | None = None
+
+
+_METRICS = list[_Metric]
 
 
 class TelemetryReader:
@@ -74,7 +75,7 @@ class TelemetryReader:
             readings["key"] if self._settings.key else None if keys is None else keys[rows],
             times,
             utc_offsets=offsets_if_any(offsets),
-            names=readings["name"],
+            names=tidy(readings["name"]),
             tags=readings["rest"],
             texts=pl.DataFrame({name: readings[f"text {name}"] for name in wanted}) if wanted else None,
             raw=raw.take(rows),
@@ -110,16 +111,18 @@ def is_telemetry(message: bytes) -> bool | None:
         record = json.loads(message.decode("utf-8-sig", "replace"))  # as leniently as a plain record is read
     except (ValueError, RecursionError):
         return None
+    if "resourceMetrics" in record or ({"fields", "tags"} <= record.keys() <= _OWN_NAMES):
+        return True
     try:
-        list(_from_json(record))
-    except (ValueError, OverflowError):
+        return bool(_from_json(record))
+    except ValueError:
         return False
-    return True
 
 
 def _read_messages(raw: Raw, reasons: dict[int, str]) -> pl.DataFrame:
     """The readings in order. Bad messages join `reasons`."""
-    parsed: list[tuple[int, str | None, str, str, float | None]] = []
+    groups: list[Readings] = []
+    owners: list[int] = []
     is_text = raw.ends > raw.starts
     is_text[list(reasons)] = False
     for row in np.flatnonzero(is_text)[np.isin(raw.data[raw.starts[is_text]], _OTHER_OPENINGS)].tolist():
@@ -127,15 +130,31 @@ def _read_messages(raw: Raw, reasons: dict[int, str]) -> pl.DataFrame:
         is_text[row] = False
         try:
             if otlp.is_protobuf(message):
-                parsed += [(row, *reading) for reading in otlp.from_protobuf(message)]
+                groups += otlp.from_protobuf(message)
             elif _is_json(message):
-                record = msgspec.json.decode(message.removeprefix(BOM_UTF8))
-                parsed += [(row, *reading) for reading in _from_json(record)]
+                groups += _from_json(msgspec.json.decode(message.removeprefix(BOM_UTF8)))
             else:
                 is_text[row] = True
-        except (ValueError, RecursionError, OverflowError) as error:
+        except (ValueError, RecursionError) as error:
             reasons[row] = str(error)
-    readings = pl.DataFrame(parsed, _SCHEMA, orient="row")
+        owners += [row] * (len(groups) - len(owners))
+    times, tags, starts, values = zip(*groups, strict=True) if groups else ((),) * 4
+    shared = pl.DataFrame(
+        [
+            owners,
+            [None if each is None else str(each) for each in times],
+            list(map(msgspec.json.encode, tags)),
+            starts,
+        ],
+        {"message": pl.Int64, "time": pl.String, "tags": pl.Binary, "name": pl.String},
+        orient="col",
+    )[np.repeat(np.arange(len(groups)), list(map(len, values)))]
+    numbers = [each if isinstance(each, int | float) else None for some in values for each in some.values()]
+    readings = shared.with_columns(
+        pl.col("tags").cast(pl.String),
+        pl.col("name") + pl.Series(list(chain.from_iterable(values)), dtype=pl.String),
+        value=pl.Series(numbers, dtype=pl.Float64, strict=False),
+    )
     if not is_text.any():
         return readings
     lines, malformed = read_lines(raw, np.flatnonzero(is_text))
@@ -143,30 +162,26 @@ def _read_messages(raw: Raw, reasons: dict[int, str]) -> pl.DataFrame:
     return pl.concat([readings, lines]).sort("message", maintain_order=True)
 
 
-def _from_json(record: dict[str, Any]) -> Iterator[Reading]:
-    if "resourceMetrics" in record or "resource_metrics" in record:
-        yield from otlp.from_json(record)
-        return
+def _from_json(record: dict[str, Any]) -> list[Readings]:
+    if "resourceMetrics" in record:
+        return otlp.from_json(record)
     others = {name: value for name, value in record.items() if name not in _OWN_NAMES}
+    is_batch, time = "metrics" in record, record.get("timestamp")
     # A record that holds more is a plain one, whose other fields must not be dropped.
-    if others and not ("metrics" in record and all(isinstance(each, str) for each in others.values())):
+    if others and not (is_batch and all(isinstance(each, str) for each in others.values())):
         raise ValueError(_NONE_OF_THEM)
     try:
-        metrics = msgspec.convert(record.get("metrics", [record]), list[_Metric])
+        metrics = msgspec.convert(record.get("metrics", [record]), _METRICS)
     except msgspec.ValidationError:
         raise ValueError(_NONE_OF_THEM) from None
-    for metric in metrics:
-        if metric.fields is not None:
-            tags = metric.tags
-            values = {f"{metric.name}.{name}": value for name, value in metric.fields.items()}
-        elif "metrics" in record:
-            tags, values = others | metric.tags, {metric.name: metric.value}
-        else:
-            raise ValueError(_NONE_OF_THEM)
-        time, spelt = metric.timestamp or record.get("timestamp"), msgspec.json.encode(tags).decode()
-        for name, value in values.items():
-            if isinstance(value, int | float):
-                yield None if time is None else str(time), spelt, name, float(value)
+    if not is_batch and metrics[0].fields is None:
+        raise ValueError(_NONE_OF_THEM)
+    return [
+        (each.timestamp or time, others | each.tags, each.name, {"": each.value})
+        if each.fields is None
+        else (each.timestamp or time, each.tags, f"{each.name}.", each.fields)
+        for each in metrics
+    ]
 
 
 def _is_json(message: bytes) -> bool:

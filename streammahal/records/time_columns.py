@@ -41,7 +41,11 @@ def times_in(fields: dict[str, str], names: list[str]) -> list[str]:
     # `sent` or `cpu_time` may hold an epoch, or a measurement that is as large. The other times tell.
     for name in names:
         words = set(words_of(name))
-        if name not in found and words & _MOMENT and (moment := seconds_of(fields[name])) >= 1e9:
+        if (
+            name not in found
+            and (words & _MOMENT or name == "0")
+            and (moment := seconds_of(fields[name])) >= 1e9
+        ):
             own = (seconds_of(text) for each, text in fields.items() if says_time(each))
             epochs = [each for each in own if each > LEAST_EPOCH]
             is_likely = moment < 2.2e9 and not words <= {"sent", "received", "bytes", "total"}

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 from streammahal.records.decoder import Decoder
+from streammahal.records.frames import FrameRows
 from streammahal.records.settings import RecordSettings
 
 
@@ -74,7 +75,7 @@ def test_message_keys_and_a_frames_types():
         "raw": b"1",
     }
     keys = pl.Series([None] + ["k"] * 59)
-    batch = Decoder(RecordSettings()).decode_frame(pl.DataFrame([row] * 60), np.arange(60) * 2, keys)
+    batch = Decoder(RecordSettings()).read(FrameRows(pl.DataFrame([row] * 60)), np.arange(60) * 2, keys)
     assert (batch.values.tolist(), batch.keys.to_list()) == ([[1.5, 2]] * 59, ["k"] * 59)
     assert (set(batch.times), batch.positions[0], batch.rejects[0].position) == ({1704067200}, 2, 0)
 
@@ -82,7 +83,7 @@ def test_message_keys_and_a_frames_types():
 def test_infinity_is_refused_anywhere_in_a_frame():
     rows = [{"a": 1.0, "in": {"x": 1.0, "list": [1.0, 2.0]}} for _ in range(60)]
     rows[5]["in"]["x"] = rows[50]["a"] = rows[55]["in"]["list"][1] = np.inf
-    batch = Decoder(RecordSettings()).decode_frame(pl.DataFrame(rows), np.arange(60))
+    batch = Decoder(RecordSettings()).read(FrameRows(pl.DataFrame(rows)), np.arange(60))
     assert [(each.position, each.reason.split(":")[0]) for each in batch.rejects] == [
         (5, "in.x"),
         (50, "a"),

@@ -12,6 +12,7 @@ import streammahal
 from streammahal.core import bank
 from streammahal.records.batch import Batch
 from streammahal.records.decoder import Decoder
+from streammahal.records.frames import FrameRows
 from streammahal.records.schema import MAX_NAMES, Schema
 from streammahal.records.settings import RecordSettings
 from streammahal.storage import State
@@ -131,7 +132,7 @@ def test_cuts_restarts_and_the_format_change_nothing(seed):
     for rows in np.split(np.arange(400), np.sort(random.choice(400, 40, replace=False))):
         decoder, some = Decoder(RecordSettings(), schema=schema), [records[row] for row in rows]
         if random.random() < 0.5:
-            parts.append(decoder.decode_frame(pl.DataFrame(some, infer_schema_length=None), rows))
+            parts.append(decoder.read(FrameRows(pl.DataFrame(some, infer_schema_length=None)), rows))
         else:
             parts.append(decoder.decode_messages([json.dumps(each).encode() for each in some], rows))
         schema = msgspec.json.decode(msgspec.json.encode(parts[-1].schema), type=Schema)

@@ -142,6 +142,12 @@ def test_plain_records_stay_plain():
     assert len(decode(["level=info took=3", {"a": 1}, "m a=1"]).rejects) == 2
 
 
+def test_a_first_message_with_a_fault_is_telemetry_all_the_same():
+    for first in (DOCKER | {"name": None}, {"resourceMetrics": 3}):
+        batch = decode([first, DOCKER])
+        assert (len(readings(batch)), len(batch.rejects)) == (2, 1)
+
+
 def test_a_stream_stays_telemetry_after_a_restart():
     batch = decode([{"a": 1}, DOCKER], known=decode([DOCKER]).features)
     assert len(batch) == 2 and len(batch.rejects) == 1
