@@ -23,18 +23,21 @@ from river.anomaly import HalfSpaceTrees
 ROWS, PEER_ROWS, PIECE_ROWS = 5_000_000, 100_000, 250_000
 FEATURES = [f"x{index}" for index in range(8)]
 
+PARSERS = {"csv": "csv", "jsonl": "orjson", "parquet": "polars"}
+
 # work, format, how the stream differs, flags, target
 CASES = (
     ("CSV", "csv", {}, (), 30),
     ("CSV, --emit all", "csv", {}, ("--emit", "all"), None),
     ("JSON Lines", "jsonl", {}, (), 15),
-    ("CSV, on two cores", "csv", {}, (), None),
-    ("JSON Lines, on two cores", "jsonl", {}, (), None),
+    ("CSV, on two cores", "csv", {}, (), 80),
+    ("JSON Lines, on two cores", "jsonl", {}, (), 50),
+    ("Parquet, on two cores", "parquet", {}, (), 110),
     ("CSV, 1% bad records", "csv", {"bad": True}, (), None),
     ("JSON Lines, 1% bad records", "jsonl", {"bad": True}, (), None),
     ("CSV, 20% outliers, all flagged", "csv", {"outliers": 0.2}, ("--freeze-after", "1000"), None),
     ("CSV, --report", "csv", {}, ("--report", "{folder}/report.html"), None),
-    ("CSV, 1,000 text keys and ISO times", "csv", {"keys": 1000}, ("--key", "device"), None),
+    ("CSV, 1,000 text keys", "csv", {"keys": 1000}, ("--key", "device"), None),
     ("the same with --serve", "csv", {"keys": 1000}, ("--key", "device", "--serve", "0"), None),
 )
 
@@ -48,7 +51,7 @@ def rows(scale: float = 1.0) -> Iterator[tuple[str, str, float, float, float | N
             _write(path, form, 2000, **stream)
             _ours(path, flags, 2000)  # compiles, if need be
             _write(path, form, count, **stream)
-            peer = f"{'csv' if form == 'csv' else 'orjson'} loop + HalfSpaceTrees"
+            peer = f"{PARSERS[form]} loop + HalfSpaceTrees"
             yield (
                 f"detect, {work}",
                 peer,
@@ -61,26 +64,35 @@ def rows(scale: float = 1.0) -> Iterator[tuple[str, str, float, float, float | N
 def _write(
     path: Path, form: str, count: int, outliers: float = 0.005, bad: bool = False, keys: int = 0
 ) -> None:
-    """Correlated readings with all 17 digits."""
+    """Correlated readings with all 17 digits and a daily cycle, one a second, with ISO times."""
     random = np.random.default_rng(0)
     mixing = random.standard_normal((len(FEATURES), len(FEATURES)))
+    frames = []
     with path.open("w") as file:
         for start in range(0, count, PIECE_ROWS):
             size = min(PIECE_ROWS, count - start)
             values = random.standard_normal((size, len(FEATURES)))
             values[(random.random(size) < outliers) & (start + np.arange(size) >= 1000)] *= 6
-            frame = pl.DataFrame(values @ mixing, FEATURES)
+            seconds = 1_700_000_000 + start + np.arange(size)
+            values[:, 0] += 3 * np.sin(2 * np.pi * seconds / 86_400)
+            frame = pl.DataFrame(values @ mixing, FEATURES).with_columns(
+                time=pl.from_epoch(pl.Series(seconds))
+            )
             if keys:
                 frame = frame.with_columns(
                     device="pump-" + pl.Series(random.integers(keys, size=size)).cast(pl.String),
-                    time=pl.from_epoch(pl.Series(1_700_000_000 + start + np.arange(size))),
                 )
+            if form == "parquet":
+                frames.append(frame)
+                continue
             text = frame.write_csv(include_header=not start) if form == "csv" else frame.write_ndjson()
             if bad:
                 lines = text.split("\n")
                 lines[50::100] = [line.replace(".", "x", 1) for line in lines[50::100]]
                 text = "\n".join(lines)
             file.write(text)
+    if frames:
+        pl.concat(frames).write_parquet(path)
 
 
 def _ours(path: Path, flags: tuple[str, ...], count: int, core_count: int = 1) -> float:
@@ -109,7 +121,10 @@ def _peer(path: Path, form: str) -> float:
         started = time.perf_counter()
         if form == "csv":
             next(file)
-        for line in islice(csv.reader(file) if form == "csv" else file, PEER_ROWS):
+        lines = csv.reader(file) if form == "csv" else file
+        if form == "parquet":
+            lines = pl.read_parquet(path, n_rows=PEER_ROWS).iter_rows()
+        for line in islice(lines, PEER_ROWS):
             done += 1
             try:
                 record = (
@@ -119,6 +134,7 @@ def _peer(path: Path, form: str) -> float:
                 )
             except ValueError:
                 continue
+            record.pop("time", None)
             trees.score_one(record)
             trees.learn_one(record)
         return done / (time.perf_counter() - started)

@@ -14,17 +14,21 @@ from streammahal.records.batch import BadRecord
 from streammahal.records.numbers import parse_number
 from streammahal.records.rows import Rows
 from streammahal.records.telemetry import is_telemetry
+from streammahal.records.text import listed, printable
 
 MAX_DOCUMENT_BYTES = 256 << 20
 LONG_LIST = 20
 
+_INDEX = re.compile(r"[\d.]+$|\d{4}-\d\d-\d\d")
 _INFLUX_OWN = re.compile(r"Unnamed: \d+|result|table|_start|_stop|_time|_value|_field")
 
 
 def holds_rows(line: bytes) -> bool:
     """Whether a line of JSON, if no other follows, is a table rather than one record."""
     try:
-        return not is_telemetry(line) and bool(_rows_in(json.loads(line)))
+        return not is_telemetry(line) and bool(_table_in(json.loads(line)))
+    except InputError:
+        return True
     except (ValueError, RecursionError, LookupError, TypeError):
         return False
 
@@ -40,9 +44,9 @@ def json_messages(text: str, name: str) -> list[bytes]:
             record for value in values for record in (_listed(value) if isinstance(value, list) else [value])
         ]
         if len(values) == 1 and not is_telemetry(text.encode()):
-            records = _rows_in(values[0]) or records
+            records = _table_in(values[0]) or records
     except (ValueError, RecursionError, LookupError, TypeError) as error:
-        raise InputError(f"{name} is not valid JSON, or not a table: {error}") from None
+        raise InputError(f"{name} cannot be read as a JSON table: {error}") from None
     for field, value in records[0].items() if records and isinstance(records[0], dict) else ():
         if (
             len(records) < LONG_LIST
@@ -94,6 +98,13 @@ def _reading(time: object, name: str, tags: dict[str, str], value: object) -> di
     return {"timestamp": time, "metrics": [{"name": name, "tags": tags, "value": number}]}
 
 
+def _table_in(value: Any) -> list[Any]:
+    """A short list beside numbers is part of a record."""
+    rows = _rows_in(value)
+    has_numbers = isinstance(value, dict) and any(isinstance(each, int | float) for each in value.values())
+    return [] if has_numbers and len(rows) < LONG_LIST else rows
+
+
 def _rows_in(value: Any) -> list[Any]:
     """The records of the longest table in a JSON value; none if it has no table."""
     if isinstance(value, list):
@@ -109,18 +120,23 @@ def _rows_in(value: Any) -> list[Any]:
         return _indexed(value["index"], records) if "index" in value else records
     if parts and all(isinstance(part, dict) and len(_flat(part.values())) == len(part) > 0 for part in parts):
         # pandas writes a table by column or by row, with its index as the inner or the outer names.
-        if len(parts[0]) > 1 and all(label[:1].isdigit() for label in parts[0]):
+        if len(parts[0]) > 1 and all(map(_INDEX.match, parts[0])):
             return _indexed(
                 parts[0], [{name: value[name].get(label) for name in value} for label in parts[0]]
             )
-        if len(parts) > 1 and all(label[:1].isdigit() for label in value):
+        if len(parts) > 1 and all(map(_INDEX.match, value)):
             return _indexed(value, parts)
     columns = {
         name: part for name, part in value.items() if isinstance(part, list) and len(_flat(part)) >= LONG_LIST
     }
     if len(columns) > 1:
         return [dict(zip(columns, row, strict=True)) for row in zip_longest(*columns.values())]
-    return max(map(_rows_in, parts), key=len, default=[])
+    tables = dict(zip(value, map(_rows_in, parts), strict=True))
+    if len(long := [name for name, rows in tables.items() if len(rows) >= LONG_LIST]) > 1:
+        raise InputError(
+            f"it has several tables: {listed(long)}. Choose one, as with jq .{printable(long[0])}"
+        )
+    return max(tables.values(), key=len, default=[])
 
 
 def _series(results: list[Any]) -> list[Any]:
@@ -144,7 +160,9 @@ def _indexed(labels: Iterable[Any], records: list[dict[str, Any]]) -> list[Any]:
 
 
 def _listed(items: list[Any]) -> list[Any]:
-    """An array of arrays has columns named 0, 1, 2."""
+    """Arrays of objects are put end to end. Other arrays have columns named 0, 1, 2."""
+    if all(isinstance(each, list) and not _flat(each) for each in items):
+        items = [item for each in items for item in each]
     return [
         each if isinstance(each, dict) else dict(enumerate(each if isinstance(each, list) else [each]))
         for each in items

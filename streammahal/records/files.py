@@ -6,7 +6,7 @@ import math
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -108,31 +108,34 @@ class FileReader:
                 f"{self.name} has none of the model's features: {listed(map(str, self._known))}."
             )
 
-    def rows(self, file: Path | pl.DataFrame | None = None) -> Iterator[Rows]:
-        """Those of one file, or of all, undecoded."""
-        if file is None:
-            yield from (rows for each in self._files for rows in self.rows(each))
-        elif isinstance(file, pl.DataFrame):
+    def rows(self) -> Iterator[Rows]:
+        """Undecoded."""
+        return (rows for file in self._files for rows in self._rows_of(file))
+
+    def _rows_of(self, file: Path | pl.DataFrame) -> Iterator[Rows]:
+        if isinstance(file, pl.DataFrame):
             yield from formats.rows_of_frame(file)
-        else:
-            settings, name, is_live = self._settings, _name_of(file), _is_live(file)
-            as_table = "_value" in (settings.values_from, *settings.features) or "_field" in settings.key
-            with open(0 if str(file) == "-" else str(file), "rb", closefd=str(file) != "-") as stream:
-                try:
-                    for part, name in unwrapped(stream, _name_of(file)):
-                        for rows in formats.rows_of_file(
-                            part, name, self._file_settings, is_live=is_live, as_table=as_table
-                        ):
-                            share = 0.0 if is_live else stream.tell() / max(file.stat().st_size, 1)
-                            self.done = (self._files.index(file) + share) / len(self._files)
-                            yield rows
-                except (*DAMAGE, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-                    raise InputError(
-                        f"{name} is damaged or cut short: {str(error).splitlines()[0]}"
-                    ) from None
+            return
+        settings, name, is_live = self._settings, _name_of(file), _is_live(file)
+        as_table = "_value" in (settings.values_from, *settings.features) or "_field" in settings.key
+        rows_of = partial(
+            formats.rows_of_file, settings=self._file_settings, is_live=is_live, as_table=as_table
+        )
+        place, size = self._files.index(file), 0 if is_live else file.stat().st_size
+        stream = open(0, "rb", closefd=False) if str(file) == "-" else open(str(file), "rb")  # noqa: SIM115, PTH123
+        # Closing a pipe would wait for the thread that is reading it.
+        with nullcontext() if is_live else stream:
+            try:
+                for part, name in unwrapped(stream, _name_of(file)):
+                    for rows in rows_of(part, name):
+                        share = rows.share_read or (stream.tell() / size if size else 0.0)
+                        self.done = (place + share) / len(self._files)
+                        yield rows
+            except (*DAMAGE, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+                raise InputError(f"{name} is damaged or cut short: {str(error).splitlines()[0]}") from None
 
     def _decoded(self, file: Path | pl.DataFrame) -> Iterator[Batch]:
-        for count, rows in enumerate(self.rows(file)):
+        for count, rows in enumerate(self._rows_of(file)):
             if rows.header and not count:
                 self.decoder.expect(rows.header)
             start, self._rows = self._rows, self._rows + len(rows)

@@ -47,7 +47,13 @@ def rows_of_file(
     if head.startswith(b"PAR1\x15"):
         with on_disk(file) as path:
             table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-            yield from map(FrameRows, table.collect_batches(chunk_size=_rows_at_once(table.collect_schema())))
+            total, count = table.select(pl.len()).collect().item(), 0
+            for rows in map(
+                FrameRows, table.collect_batches(chunk_size=_rows_at_once(table.collect_schema()))
+            ):
+                count += len(rows)
+                rows.share_read = count / max(total, 1)
+                yield rows
     elif otlp.is_protobuf_file(head):
         yield from _messages(
             otlp.requests_in(file, name, sized=head.startswith(b"\0")), 1 if is_live else 256

@@ -1,6 +1,5 @@
 """The rows of a polars frame, as Parquet, Avro and dataframes give them. They are read a column at a time."""
 
-import re
 from collections.abc import Collection, Iterator
 
 import numpy as np
@@ -40,7 +39,7 @@ class FrameRows(Rows):
         if not (column.dtype.is_numeric() or column.dtype in (*_TEXTS, pl.Boolean, pl.Date, pl.Time)):
             column = pl.Series([as_text(each) for each in column], dtype=pl.String)
         column = column.cast(pl.String).fill_null("")
-        is_bare = not re.search("[ \n]", column.str.join().item())
+        is_bare = " " not in (joined := column.str.join().item()) and "\n" not in joined
         return column if is_bare else column.str.replace_all("\n", " ", literal=True).str.strip_chars(" ")
 
     def plain_times(self) -> Floats:

@@ -142,7 +142,7 @@ class Notices:
             self._once(
                 "backwards",
                 f"the time goes back to {format_time(back['time'][0])}, and records are judged as they come. "
-                "Sort them by time; or if they are of several series, give --key.",
+                "Sort them; or give --key if they are of several series; or --exclude a wrong time column.",
             )
         if len(steps) and steps[-1] == 0:
             self._check_for_standstill(5 * TELLING_ROWS)

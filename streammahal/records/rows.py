@@ -29,6 +29,8 @@ _JSON = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=lambda w
 
 class Rows(ABC):
     raw: Raw | RawFrame
+    share_read = 0.0
+    """Of their file, where its position does not show that."""
 
     @property
     def header(self) -> Sequence[str] | None:

@@ -26,7 +26,7 @@ SAMPLE_LINES = 100
 _SAMPLE_COLUMNS = 100
 
 _STARTS_WITH_A_DIGIT = re.compile(r"\s*[-+\N{MINUS SIGN}]?[.,]?\d")
-_DIGITS_AND_MARKS = re.compile(r"[-+.,]*\d[-+\d\s.,:;|/TZeE]*")
+_DIGITS_AND_MARKS = re.compile(r"[-+.,[]*\d[-+\d\s.,:;|/TZeE\]]*")
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
 
@@ -115,6 +115,7 @@ class _Table:
             >= len(self.body)
         ]
         fitting = [row for row in self.rows if len(row[0]) >= self.filled]
+        fitting = [row for row in fitting if len(row[0]) == self.width] if self.is_spaced else fitting
         if _is_numbered(fitting[0][0]):
             return fitting[0]
         best, most = None, 0
@@ -204,7 +205,6 @@ def _is_name(cell: str) -> bool:
     return parse_number(cell) is None and not _DIGITS_AND_MARKS.fullmatch(cell)
 
 
-@lru_cache(maxsize=1024)
 def _is_numbered(cells: Sequence[str]) -> bool:
     """pandas names the columns of a bare array 0, 1, 2."""
     names = [cell for cell in cells if cell]

@@ -28,13 +28,14 @@ from streammahal.spelling import fold
 TELEMETRY = ("(readings)",)
 """The features of a batch of telemetry. They are stored, so the stream is known for it after a restart."""
 
+_NUMBERS = (float, int, bool)
 _OWN_NAMES = {"name", "fields", "tags", "timestamp", "metrics", "seq", "uuid"}
 _OTHER_OPENINGS = list(b"{ \t\r\n" + BOM_UTF8[:1])  # a message that opens otherwise is line protocol
 PATHS = ("fields", "metrics", "resourceMetrics")
 _NONE_OF_THEM = "not Telegraf's JSON, line protocol or OTLP, as the stream's first message was"
 
 
-class _Metric(msgspec.Struct):
+class _Metric(msgspec.Struct, gc=False):
     """One of Telegraf's, which has `fields`, or of Sparkplug's, which has a `value`."""
 
     name: str
@@ -44,7 +45,8 @@ class _Metric(msgspec.Struct):
     timestamp: int | float | str | None = None
 
 
-_METRICS = list[_Metric]
+class _Metrics(msgspec.Struct):
+    metrics: list[_Metric]
 
 
 class TelemetryReader:
@@ -114,7 +116,7 @@ def is_telemetry(message: bytes) -> bool | None:
     if "resourceMetrics" in record or ({"fields", "tags"} <= record.keys() <= _OWN_NAMES):
         return True
     try:
-        return bool(_from_json(record))
+        return any(each is not None for *_, values in _from_json(record) for each in values.values())
     except ValueError:
         return False
 
@@ -149,7 +151,7 @@ def _read_messages(raw: Raw, reasons: dict[int, str]) -> pl.DataFrame:
         {"message": pl.Int64, "time": pl.String, "tags": pl.Binary, "name": pl.String},
         orient="col",
     )[np.repeat(np.arange(len(groups)), list(map(len, values)))]
-    numbers = [each if isinstance(each, int | float) else None for some in values for each in some.values()]
+    numbers = [each if type(each) in _NUMBERS else None for some in values for each in some.values()]
     readings = shared.with_columns(
         pl.col("tags").cast(pl.String),
         pl.col("name") + pl.Series(list(chain.from_iterable(values)), dtype=pl.String),
@@ -171,7 +173,9 @@ def _from_json(record: dict[str, Any]) -> list[Readings]:
     if others and not (is_batch and all(isinstance(each, str) for each in others.values())):
         raise ValueError(_NONE_OF_THEM)
     try:
-        metrics = msgspec.convert(record.get("metrics", [record]), _METRICS)
+        metrics = (
+            msgspec.convert(record, _Metrics).metrics if is_batch else [msgspec.convert(record, _Metric)]
+        )
     except msgspec.ValidationError:
         raise ValueError(_NONE_OF_THEM) from None
     if not is_batch and metrics[0].fields is None:

@@ -142,3 +142,19 @@ def test_a_terminal_gets_a_table_with_no_control_codes_from_the_data(folder):
     assert b"b 40.0, expected" in shown
     assert b"d\\x1b]0;x\\x07" in shown
     assert b"\x1b]" not in shown
+
+
+def test_several_files_and_a_folder_are_one_stream(folder):
+    (folder / "days").mkdir()
+    (folder / "first.csv").write_text(HEADER + "".join(LINES[:500]))
+    (folder / "days" / "9.gz").write_bytes(gzip.compress((HEADER + "".join(LINES[500:900])).encode()))
+    (folder / "days" / "10.csv").write_text(HEADER + "".join(LINES[900:]))
+    expected = Detector().process(VALUES, features=("a", "b", "c")).score.tolist()
+    assert [each["score"] for each in records(detect("first.csv", "days", "--emit", "all"))] == expected
+
+
+def test_an_error_ends_a_run_whose_pipe_stays_open(start):
+    process = start("-", "--key", "nothing")
+    process.stdin.write(HEADER + LINES[0])
+    process.stdin.flush()
+    assert process.wait(60) == 1 and "no column 'nothing'" in process.stderr.read()

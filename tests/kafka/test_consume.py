@@ -43,6 +43,21 @@ def test_a_file_sent_through_kafka_gives_the_same_verdicts(new_topic, tmp_path):
     assert topic.read("outliers") == [line for line in consumed if line["is_outlier"]] != []
 
 
+def test_a_changing_schema_gives_the_files_verdicts_across_a_restart(new_topic, tmp_path):
+    topic, pairs = new_topic(), []
+    for row, (key, value) in enumerate(readings(1500)):
+        record = json.loads(value) | {"time": 1_700_000_000 + row, f"once {row}a": 1.5}
+        record |= {"sensor_1": "init"} if row < 25 else {"debug": [0.5] * 800} if row == 700 else {}
+        pairs.append((key, json.dumps(record).encode()))
+    topic.send(pairs[:30])  # sensor_1 is halfway to becoming a feature
+    consumed = topic.consume("--emit", "all").lines
+    topic.send(pairs[30:])
+    worker = topic.consume("--emit", "all")
+    detected = Worker("detect", write(tmp_path / "all.jsonl", pairs), "--emit", "all").finish().lines
+    assert measures(consumed + worker.lines) == measures(detected) and len(detected) == 1500
+    assert "sensor_1" in worker.stderr
+
+
 def test_the_demo_fleet_is_keyed_and_its_topic_is_created(new_topic):
     topic = new_topic()
     topic.name += "-fleet"

@@ -88,6 +88,7 @@ VARIANTS = {
     "json array": json.dumps(RECORDS),
     "indented array": json.dumps(RECORDS, indent=2),
     "indented objects": "\n".join(json.dumps(each, indent=2) for each in RECORDS),
+    "arrays of objects": json.dumps([RECORDS[:1], RECORDS[1:]]),
     "wrapped rows": json.dumps({"meta": {"page": 1, "of": [1, 2]}, "result": {"items": RECORDS}}),
     **{
         f"pandas by {orient}": FRAME.to_pandas().to_json(orient=orient, date_format="iso")
@@ -237,6 +238,10 @@ def test_parquet_with_a_bare_offset_for_its_zone(saved):
     assert (batch.times - 1710496800).tolist() == list(range(60)) and set(batch.utc_offsets) == {19800}
 
 
+def test_one_record_with_a_short_list_is_no_table(saved):
+    assert read_table(saved('{"a": 1, "b": [{"v": 2}, {"v": 3}]}')).features == ("a", "b.0.v", "b.1.v")
+
+
 def test_labels_come_as_text(saved):
     batch = read_table(saved("a,kind\n1,0.0\n2,setosa\n3,\n"), label="kind")
     assert (batch.features, batch.labels.to_list()) == (("a",), ["0.0", "setosa", None])
@@ -253,8 +258,9 @@ def test_labels_come_as_text(saved):
         (CLEAN, {"exclude": ("haet",)}, "no column 'haet'"),
         (FRAME.write_ndjson(), {"features": ("flwo", "heat")}, "no column 'flwo'"),
         (FRAME.write_ndjson(), {"key": "devcie"}, "Did you mean 'device'?"),
-        (FRAME.write_json()[:-9], {}, "not valid JSON"),
+        (FRAME.write_json()[:-9], {}, "cannot be read as a JSON table"),
         (json.dumps([{"target": "a", "points": [[1, 2]] * 30}] * 2), {}, "a list of rows in 'points'"),
+        (json.dumps({"a": [[1, 2]] * 30, "b": [[1, 2]] * 25}), {}, "several tables: a, b"),
         (bz2.compress(CLEAN.encode())[:-9], {}, "cut short"),
         (lzma.compress(CLEAN.encode())[:-9], {}, "cut short"),
         (zstandard.compress(CLEAN.encode())[:-9], {}, "cut short"),
