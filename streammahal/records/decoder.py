@@ -93,8 +93,11 @@ class Decoder:
             reasons |= dict.fromkeys(keys.is_null().arg_true(), "the message has no key")
         if isinstance(rows, Messages) and self._holds_telemetry(rows, reasons):
             batch = self._telemetry.read(rows.raw, positions, keys, reasons)
+        elif self._is_telemetry:
+            raise InputError(f"{self.notices.name}: a table cannot follow telemetry in one stream.")
         else:
             batch = self._read_records(rows, positions, keys, reasons)
+            self._is_telemetry = False if len(batch) else self._is_telemetry
         batch.rejects = [
             Reject(int(positions[row]), reason, rows.raw.record(row)[:MAX_RECORD_BYTES])
             for row, reason in sorted(reasons.items())

@@ -30,6 +30,7 @@ LONGEST_GAP = 10_000  # records between a late field's numbers, divided by the s
 LARGE_GROUP = 64  # more fields than this in one object or array need proof even in the first record
 MOST_STRAYS = 100
 
+_NO_VALUE = "no feature has a value"
 _SWITCHES = {"on": 1.0, "off": 0.0}
 
 Numbers = dict[str, float | None]
@@ -96,7 +97,7 @@ class Inference:
         # A record that says "unavailable" is a good one, with a missing value.
         stated = (name for name, text in fields.items() if text.strip() and name not in numbers)
         if roles.needs_a_number and not count and not any(roles[name] >= 0 for name in stated):
-            raise BadRecord("no feature has a value")
+            raise BadRecord(_NO_VALUE)
         if self._is_first and count > MAX_FEATURES:
             raise BadRecord(f"more than {MAX_FEATURES:,} numeric columns; choose some with --features")
 
@@ -126,6 +127,8 @@ class Inference:
         crowd = sum(number is not None for number in unsettled.values())
         for name, number in unsettled.items():
             self._weigh(name, number, crowd, now)
+        if self._roles.needs_a_number and not schema.features:  # its numbers were all times and ids
+            raise BadRecord(_NO_VALUE)
         schema.opening = max(schema.opening - 1, 0)
 
     def _learn_times(self, fields: Fields, unsettled: Numbers) -> None:

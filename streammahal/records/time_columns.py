@@ -8,7 +8,8 @@ from streammahal.records.numbers import parse_number
 from streammahal.records.times import LEAST_EPOCH, seconds_of
 
 _DATE = re.compile(
-    r"\d{4}([-/.])\d\d?\1\d\d?(\b|[Tt_])|(19|20)\d\d-[01]\d$|\d{8}[Tt]\d{4}|\d\d?([-/. ])(\d\d?|[A-Za-z]{3,9})\4\d{4}\b"
+    r"\d{4}([-/.])\d\d?\1\d\d?(\b|[Tt_])|(19|20)\d\d-[01]\d$|\d{8}[Tt]\d{4}"
+    r"|\d\d?([-/. ])(\d\d?|[A-Za-z]{3,9})\4\d{4}\b"
     r"|\d\d?/\d\d?/\d\d\b|([A-Za-z]{3} )?[A-Za-z]{3,9} +\d\d?\w{0,2},? \d\d(\d\d\b|:\d\d)"
 )
 _CLOCK = re.compile(r"\d\d?(:\d\d|\.\d\d\.\d\d$)")

@@ -253,6 +253,7 @@ def test_labels_come_as_text(saved):
         ("", {}, "holds no records"),
         (HEADER, {}, "holds no records"),
         ("a,b\nx,y\n", {}, "no usable record in 1. Row 0, 'x,y'"),
+        ("id,ts,note\n7,1700000000,x\n8,1700000001,y\n", {}, "no usable record in 2"),
         ("a,b\n1,2,3\n4,5,6\n", {}, "the header has 2 names, but the rows have 3"),
         (CLEAN, {"features": ("flwo",)}, "no column 'flwo'. Did you mean 'flow'?"),
         (CLEAN, {"exclude": ("haet",)}, "no column 'haet'"),

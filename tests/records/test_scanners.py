@@ -237,6 +237,8 @@ def test_iso_times_agree_with_datetime(moment, minutes, separator):
         *(
             "15.03.2024 14:05",
             "15/03/2024 14:05:00",
+            "15-03-2024 14:05",
+            "15-Mar-24 14:05",
             "3/15/2024 2:05 PM",
             "15 Mar 2024 14:05",
             "Mar 15, 2024 14:05",

@@ -15,6 +15,7 @@ from streammahal.records.decoder import Decoder
 from streammahal.records.frames import FrameRows
 from streammahal.records.schema import MAX_NAMES, Schema
 from streammahal.records.settings import RecordSettings
+from streammahal.records.stored import store_batch, stored_batch
 from streammahal.storage import State
 from streammahal.stream.pipeline import Pipeline
 from streammahal.stream.settings import ModelSettings
@@ -139,6 +140,17 @@ def test_cuts_restarts_and_the_format_change_nothing(seed):
     whole = decode(records)
     assert {"b", "late", "debug.x3"} <= set(whole.features)
     assert contents(Batch.join(parts)) == contents(whole)
+
+
+def test_a_journal_gives_back_the_schema_and_the_model():
+    pipeline, decoder = Pipeline.start(ModelSettings(), keyed=False), Decoder(RecordSettings())
+    replayed, records = Pipeline.from_state(pipeline.state()), eventful(0)
+    for start in range(0, 400, 23):
+        pipeline.step(batch := decode(records[start : start + 23], decoder))
+        store_batch(entry := State(), batch)
+        replayed.step(stored_batch(State.from_bytes(entry.to_bytes())))
+        assert replayed.schema == decoder.schema
+    assert replayed.state().to_bytes() == pipeline.state().to_bytes()
 
 
 @pytest.mark.parametrize("size", [7, 1000])
