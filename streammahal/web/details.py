@@ -22,11 +22,12 @@ _LISTED_FEATURES = 64
 
 def find_incident(table: IncidentTable, name: str | None, incident_id: str) -> Held | None:
     """A link to an incident of a stream without keys has no name."""
-    candidates = table.held(table.frame if name is None else table.frame.filter(pl.col("name") == name))
-    for held in reversed(candidates):
-        is_keyless = held.incidents.keys[held.at] is None
-        if (name is not None or is_keyless) and held.incidents[held.at].id == incident_id:
-            return held
+    for history, incidents in table.parts:
+        keys = {name, None} if name == history.name else {name}
+        indices = np.flatnonzero([key in keys for key in incidents.keys.tolist()])[::-1]
+        for index, incident in zip(indices.tolist(), incidents[indices], strict=True):
+            if incident.id == incident_id:
+                return Held(history, incidents, index)
     return None
 
 

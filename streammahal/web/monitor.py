@@ -20,7 +20,7 @@ from streammahal.web.timelines import Timelines
 
 STALLED_SECONDS = 120
 _SURVEY_SECONDS = 0.4
-_SURVEY_SHARE = 0.02  # of the loop's time, at most
+_SURVEY_SHARE = 0.04  # of the loop's time, at most
 
 
 class Monitor:

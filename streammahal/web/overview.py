@@ -48,14 +48,14 @@ class IncidentTable:
 
     def __init__(self, monitor: Monitor) -> None:
         histories = monitor.histories.values()
-        self._parts = [
+        self.parts = [
             (each, part) for each in histories for part in (each.incidents.ended, each.incidents.open)
         ]
-        frames = [self._frame(number) for number, (_, part) in enumerate(self._parts) if len(part)]
+        frames = [self._frame(number) for number, (_, part) in enumerate(self.parts) if len(part)]
         self.frame = pl.concat([pl.DataFrame(schema=_INCIDENT_COLUMNS), *frames])
 
     def _frame(self, number: int) -> pl.DataFrame:
-        history, part = self._parts[number]
+        history, part = self.parts[number]
         # The silence of a whole stream with keys is no key's.
         nameless = None if isinstance(history.model, KeyedDetector) else history.name
         names = [nameless if key is None else key for key in part.keys.tolist()]
@@ -66,8 +66,7 @@ class IncidentTable:
 
     def held(self, rows: pl.DataFrame) -> list[Held]:
         return [
-            Held._make((*self._parts[part], index))
-            for part, index in rows.select("part", "index").iter_rows()
+            Held._make((*self.parts[part], index)) for part, index in rows.select("part", "index").iter_rows()
         ]
 
 

@@ -132,6 +132,14 @@ def test_in_a_large_fleet_every_key_and_open_incident_is_found(visit):
             assert len(lines(page, SCORES, "Score")[0]) == 30
 
 
+def test_rows_that_share_a_time_are_drawn_by_row(visit):
+    with feeding(serve=0) as feed:
+        feed.play(batches(readings(200), times=START + 1.0 * (np.arange(200) // 50)))
+        page = visit(feed.url)
+        assert lines(page, READING, "Reading") == [list(range(200))]
+        expect(page.locator("#view-note")).to_contain_text("since many share one time")
+
+
 def test_a_stored_incident_is_shown_before_any_record(visit):
     values = readings(300)
     values[-1] += 1000

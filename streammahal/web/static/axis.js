@@ -10,7 +10,8 @@ const pointsOf = (columns) =>
   (columns?.position ?? []).map((position, index) => ({ index, position, time: columns.time[index], score: columns.score[index] }));
 
 // It goes by time. A few rows whose times are unknown, or far from all others, are put between their
-// neighbours. With more than a few that would be guesswork, so then it goes by row.
+// neighbours. With more than a few that would be guesswork, so then it goes by row. So it does if
+// most rows share a time with others, as after a burst into a topic.
 function axisOf(wholeRun, detail) {
   const points = [...wholeRun, ...detail].sort((a, b) => a.position - b.position);
   const times = ascending((wholeRun.length >= 20 ? wholeRun : points).map(({ time }) => time).filter((time) => time !== null));
@@ -20,7 +21,8 @@ function axisOf(wholeRun, detail) {
   const dated = points.filter(({ time }) => isUsable(time));
   const distinct = points.filter(({ position }, index) => position !== points[index - 1]?.position);
   let undated = 0;
-  const byTime = dated.length > 0 && distinct.every(({ time }) => (undated = isUsable(time) ? 0 : undated + 1) <= MOST_UNDATED_IN_A_ROW);
+  const isTooCoarse = 4 * new Set(detail.map(({ time }) => time)).size < detail.length;
+  const byTime = dated.length > 0 && !isTooCoarse && distinct.every(({ time }) => (undated = isUsable(time) ? 0 : undated + 1) <= MOST_UNDATED_IN_A_ROW);
   const isDated = byTime && isDate(dated[0].time);
 
   function between(position) {
@@ -33,7 +35,7 @@ function axisOf(wholeRun, detail) {
   return {
     byTime,
     isDated,
-    hasTimes: times.length > 0,
+    whyByRow: !times.length ? "" : dated.length === points.length ? "many share one time" : "some times are unknown or far from the rest",
     misplaced: byTime ? distinct.filter(({ time }) => !isUsable(time)).length : 0,
     // Null for a row of an earlier run that cannot be placed.
     place: ({ time, position }) => (!byTime ? position : isUsable(time) ? time : position === null ? null : between(position)),

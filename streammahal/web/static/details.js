@@ -109,7 +109,7 @@ function showCharts({ place, incident, key }, run, wantsDifference) {
   return [
     !incident && features.length ? `The readings are its latest ${plural(rows.length, run.row_word)}.` : "",
     !incident && key.feature_count > features.length && features.length ? `${features.length} of ${count(key.feature_count)} features are shown.` : "",
-    axis.isDated ? "Times are UTC." : axis.byTime ? "" : `The axis counts ${positionWord(run)}s${axis.hasTimes ? ", since some times are unknown or far from the rest" : ""}.`,
+    axis.isDated ? "Times are UTC." : axis.byTime ? "" : `The axis counts ${positionWord(run)}s${axis.whyByRow && `, since ${axis.whyByRow}`}.`,
     axis.misplaced ? `Drawn between their neighbours, since their times are unknown or far from the rest: ${plural(axis.misplaced, "point")}.` : "",
     zoom && !run.finished ? "While zoomed, the charts do not follow the stream." : isTouch ? "" : "Drag to zoom.",
   ];
