@@ -12,7 +12,9 @@ import msgspec
 import numpy as np
 
 View = Literal["monitor", "explore", "figures"]
-_MORE_SCRIPTS = {"monitor": ["words.js", "axis.js", "charts.js", "lists.js", "details.js"]}
+_MORE_SCRIPTS = {
+    "monitor": ["words.js", "axis.js", "charts.js", "lists.js", "status.js", "over_time.js", "details.js"]
+}
 _MORE_STYLES = {"monitor": ["monitor.css"]}
 
 

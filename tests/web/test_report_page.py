@@ -136,6 +136,8 @@ def test_the_address_holds_the_key_the_incident_and_the_zoom(visit, hosts):
     assert x_range(page, READING) == x_range(page, SCORES) == zoomed
     page.go_back()
     expect(page.locator("#subject")).to_contain_text(HOST.format(7))
+    page.goto(incident_link(path.as_uri(), HOST.format(1), "absent"))
+    expect(page.locator("#sentence")).to_have_text("That incident is not in this report.")
 
 
 def test_on_a_phone_incidents_come_first_and_a_swipe_on_a_chart_scrolls(visit, hosts):

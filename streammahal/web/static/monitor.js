@@ -87,7 +87,15 @@ function show() {
   showIncidents(run, lists, view.place.incident);
   showKeys(run, lists, view.place);
   // Drawing again would end a hover, a click or a drag.
-  const content = JSON.stringify([view, wantsDifference, darkScheme.matches, run.finished, run.quiet === null, run.row_word, run.keys.length]);
+  const content = JSON.stringify([
+    view,
+    wantsDifference,
+    darkScheme.matches,
+    run.finished,
+    run.quiet === null,
+    run.row_word,
+    run.keys.length,
+  ]);
   if (content === drawn || document.querySelector(".dragcover")) return;
   drawn = content;
   showView(view, run, wantsDifference);
@@ -108,7 +116,7 @@ function zoomTo(range) {
 }
 
 function zoomBy(factor) {
-  const { range, everything, anchor, onZoom } = zooming;
+  const { range, everything, anchor, onZoom } = drawnFrame;
   const [from, to] = range.map((end) => anchor + factor * (end - anchor));
   onZoom([Math.max(from, everything[0]), Math.min(to, everything[1])]);
 }
@@ -148,7 +156,7 @@ for (const list of ["incidents", "keys"]) {
 }
 byId("zoom-in").onclick = () => zoomBy(1 / 3);
 byId("zoom-out").onclick = () => zoomBy(3);
-byId("zoom-all").onclick = () => zooming.onZoom(zooming.everything);
+byId("zoom-all").onclick = () => drawnFrame.onZoom(drawnFrame.everything);
 byId("zoom-reset").onclick = () => {
   zoomTo(null);
   byId("zoom-in").focus();

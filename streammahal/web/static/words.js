@@ -1,8 +1,14 @@
 // Numbers, times and incidents in words.
 
 const ENDINGS = {
-  recovery: "Recovered", new_normal: "New normal", silence: "Fell silent", eviction: "Key dropped",
-  end_of_input: "Open at the end", reset: "Reset", retired: "Retired", moved: "Key moved",
+  recovery: "Recovered",
+  new_normal: "New normal",
+  silence: "Fell silent",
+  eviction: "Key dropped",
+  end_of_input: "Open at the end",
+  reset: "Reset",
+  retired: "Retired",
+  moved: "Key moved",
 };
 const REASONS = {
   level: "Outside the range expected for that time and for the other readings.",
