@@ -68,7 +68,8 @@ function rowsInView(incident, rows) {
 function hasThinBand(incident, rows) {
   const [{ expected, reach } = {}] = incident?.during && !isSilence(incident) ? incident.rows.features : [];
   if (!expected) return false;
-  const [low, high] = extent(rows.map(({ index }) => expected[index]));
+  const centres = ascending(rows.map(({ index }) => expected[index]).filter(Number.isFinite));
+  const [low, high] = [0.1, 0.9].map((share) => quantile(centres, share));
   const usual = quantile(ascending(rows.map(({ index }) => reach[index]).filter(Boolean)), 0.5);
   return usual < (high - low) / 100;
 }
