@@ -128,7 +128,7 @@ class Decoder:
         self, rows: Rows, positions: Ints, keys: pl.Series | None, reasons: dict[int, str]
     ) -> Batch:
         roles, schema, settings = self._roles, self.schema, self._settings
-        values, odd, odd_times = self._read_values(rows, reasons)
+        values, odd, odd_times = self._read_values(rows, positions, reasons)
         schema.records += len(rows)
         features = tuple(map(self._known.get, schema.features, schema.features))
         batch = Batch(features, values, positions, keys, raw=rows.raw)
@@ -153,7 +153,7 @@ class Decoder:
         return batch if kept.all() else batch.take(np.flatnonzero(kept))
 
     def _read_values(
-        self, rows: Rows, reasons: dict[int, str]
+        self, rows: Rows, positions: Ints, reasons: dict[int, str]
     ) -> tuple[Floats, dict[int, Fields], dict[int, str]]:
         """The values, and the texts and times of the rows that were not plain. Bad rows join `reasons`."""
         schema, roles, odd, times = self.schema, self._roles, {}, {}
@@ -170,7 +170,7 @@ class Decoder:
                     odd[row] = {name: fields.get(name, "") for name in roles.texts}
                     parts = [fields.get(name, "").strip(" ") for name in schema.time]
                     times[row] = schema.time_template.format(*parts) if parts and all(parts) else ""
-                    self.notices.see(fields)
+                    self.notices.see(fields, positions[row])
             except BadRecord as reason:
                 reasons[row] = str(reason)
             row += 1

@@ -23,6 +23,9 @@ TELLING_ROWS = 20  # of one key, that show a counter or a clock that stands stil
 PASSED_OVER = 1000  # readings, with none chosen, that get a warning
 MOST_NAMED = 100
 
+_WAITING = "waiting"
+_SAID_APART = ("feature", "time", _WAITING)
+
 
 class Notices:
     def __init__(self, roles: Roles, name: str) -> None:
@@ -32,13 +35,18 @@ class Notices:
         self._said: set[str] = set()
         self._told: dict[str, str] = {}
         """The kind that each column was last said to have."""
+        self._changes: int | None = None
+        self._lines: list[tuple[int, str]] = []
         self._is_new = not roles.schema.features
         self._records: list[Fields] = []
         self._sample: list[Batch] = []
         self._last = pl.DataFrame(schema={"key": pl.String, "time": pl.Float64})
         self._passed_over = 0
 
-    def see(self, fields: Fields) -> None:
+    def see(self, fields: Fields, position: int) -> None:
+        """A record that was not plain, and so may have changed the schema."""
+        if self._changes != self._roles.changes and len(self._lines) < MOST_NAMED:
+            self._describe(f", from record {position}")
         if self._is_new and len(self._records) < OPENING_RECORDS:
             self._records.append(fields)
 
@@ -54,6 +62,10 @@ class Notices:
             return batch
         if batch.schema:
             self._describe()
+            while self._lines:
+                log.log(*self._lines.pop(0))
+            for name in self._roles.unmet:
+                self._once(f"no {name}", self.no_such_column(name, "so far ").removeprefix(f"{self.name}: "))
         if batch.names is not None and "readings" not in self._said:
             self._once(
                 "readings", f"readings {listed(batch.names.unique(maintain_order=True))}", logging.INFO
@@ -80,40 +92,33 @@ class Notices:
             self._said.add(subject)
             log.log(level, f"{self.name}: {message}")
 
-    def _describe(self) -> None:
+    def _describe(self, when: str = "") -> None:
         """All of the schema at first, and then what has changed."""
-        schema, settings, needs, is_first = (
-            self._schema,
-            self._roles.settings,
-            self._roles.needs,
-            not self._told,
-        )
-        kinds = dict.fromkeys(schema.doubts, "not regular so far") | dict.fromkeys(schema.features, "feature")
+        schema, roles, is_first = self._schema, self._roles, self._changes is None
+        kinds = dict.fromkeys(schema.doubts, _WAITING) | dict.fromkeys(schema.features, "feature")
         kinds |= schema.left_out | dict.fromkeys(schema.time, "time")
-        news = {name: kind for name, kind in kinds.items() if self._told.get(name) != kind}
         has_room = len(self._told) < len(schema.features) + MOST_NAMED
         news = {
-            name: kind for name, kind in news.items() if has_room or kind == "feature" or name in self._told
+            name: kind
+            for name, kind in kinds.items()
+            if self._told.get(name) != kind and (has_room or kind == "feature" or name in self._told)
         }
-        if not (news or is_first):
-            return
-        turned = [name for name in news if self._told.get(name) == "feature"]
-        self._told |= news
-        left_out = [f"{name} ({kind})" for name, kind in news.items() if kind not in ("feature", "time")]
-        what = "numbers" if settings.names_from or needs.counts_records else "features"
+        level = logging.WARNING if any(self._told.get(name) == "feature" for name in news) else logging.INFO
+        self._told, self._changes = self._told | news, roles.changes
+        what = "numbers" if roles.settings.names_from or roles.needs.counts_records else "features"
         parts = {
-            what if is_first else f"new {what}": [name for name, kind in news.items() if kind == "feature"],
-            "named by": settings.names_from * is_first,
-            "key": settings.key * is_first,
-            "conditions on": needs.texts * is_first,
-            "time" if is_first else "the time is now": schema.time * ("time" in news.values()),
-            "left out": left_out,
+            what if is_first else f"new {what}": listed(name for name in news if news[name] == "feature"),
+            "named by": listed(roles.settings.names_from * is_first),
+            "key": listed(roles.settings.key * is_first),
+            "conditions on": listed(roles.needs.texts * is_first),
+            "time": listed(schema.time * ("time" in news.values())),
+            "left out": listed(f"{name} ({kind})" for name, kind in news.items() if kind not in _SAID_APART),
+            "left out until they prove regular:": listed(
+                (name for name in news if news[name] == _WAITING), 3
+            ),
         }
-        line = "; ".join(f"{words} {listed(names)}" for words, names in parts.items() if names)
-        if line:
-            log.log(logging.WARNING if turned else logging.INFO, f"{self.name}: {line}")
-        for name in self._roles.unmet if is_first else ():
-            self._once(f"no {name}", self.no_such_column(name, "so far ").removeprefix(f"{self.name}: "))
+        if line := "; ".join(f"{words} {names}" for words, names in parts.items() if names):
+            self._lines.append((level, f"{self.name}{'' if is_first else when}: {line}"))
 
     def _check_times(self, batch: Batch) -> None:
         given, times = self._roles.settings.time_format, batch.times

@@ -46,6 +46,8 @@ class Roles:
         self._roles: dict[str, int] = {}
         self._table: dict[str, int] | None = None
         self._misses = 0
+        self.changes = 0
+        """Counts the changes to the features and the time."""
 
     @property
     def table(self) -> dict[str, int]:
@@ -79,7 +81,9 @@ class Roles:
 
     def refresh(self, own: str) -> None:
         """After the schema has changed for this column."""
-        if self._roles.pop(own, UNKNOWN) not in (self[own], UNKNOWN):
+        before, role = self._roles.pop(own, UNKNOWN), self[own]
+        self.changes += before != role and not SPAN < min(before, role) <= max(before, role) < 0
+        if before not in (role, UNKNOWN):
             self._table = None
 
     def _match(self, name: str, siblings: Collection[str]) -> str:

@@ -78,10 +78,13 @@ def test_a_field_that_the_first_record_has_as_null_joins_at_once():
 
 
 @pytest.mark.parametrize(("texts", "joins_at"), [(1, 3), (25, 34), (500, 509)])
-def test_a_column_that_starts_as_text_joins(texts, joins_at):
+def test_a_column_that_starts_as_text_joins(texts, joins_at, caplog):
+    caplog.set_level(logging.INFO)
     records = [each | {"b": "init"} if row < texts else each for row, each in enumerate(readings(600))]
     batch = decode(records)
     assert (first_rows(batch), batch.rejects) == ({"a": 0, "c": 0, "b": joins_at}, [])
+    assert "features a, c; left out b (text)" in caplog.text
+    assert f"from record {joins_at}: new features b" in caplog.text
 
 
 def test_a_feature_that_turns_to_text_stops_costing_records_and_comes_back(caplog):
