@@ -135,7 +135,9 @@ class FileReader:
                 raise InputError(f"{name} is damaged or cut short: {str(error).splitlines()[0]}") from None
 
     def _decoded(self, file: Path | pl.DataFrame) -> Iterator[Batch]:
-        for count, rows in enumerate(self._rows_of(file)):
+        # Reading, unpacking and cutting get a thread too: decoding alone is as much work as scoring.
+        is_file = isinstance(file, Path) and not _is_live(file)
+        for count, rows in enumerate(ReadAhead(self._rows_of(file), 1) if is_file else self._rows_of(file)):
             if rows.header and not count:
                 self.decoder.expect(rows.header)
             start, self._rows = self._rows, self._rows + len(rows)

@@ -2,8 +2,8 @@
 
 import queue
 import threading
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
@@ -31,6 +31,11 @@ class ReadAhead(Generic[Item]):
         if isinstance(self._end, StopIteration):
             return None
         raise self._end
+
+    def __iter__(self) -> Iterator[Item]:
+        with closing(self):
+            while (items := self.take(None, 1)) is not None:
+                yield from items
 
     def close(self) -> None:
         self._is_closed = True

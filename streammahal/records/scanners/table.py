@@ -99,16 +99,18 @@ def scan_table(
 
     `roles` has one for each column, and `marks` is the delimiter and the decimal mark.
     """
+    delimiter, mark = marks[0], marks[1]
     while row < len(values):
         i, end = max(bounds[0, row], 0), min(bounds[1, row], len(data))
+        own_values, own_spans = values[row], spans[:, row]
         for role in roles:
-            stop = _take_next(data, i, end, role, marks[0], marks[1], values[row], spans[:, row])
+            stop = _take_next(data, i, end, role, delimiter, mark, own_values, own_spans)
             if stop < 0 or i > end:
                 return row
             i = stop + 1
-        while byte_at(data, i, end) == marks[0]:
+        while byte_at(data, i, end) == delimiter:
             i += 1
-        if i < end or not is_usable(values[row], spans[:, row], required):
+        if i < end or not is_usable(own_values, own_spans, required):
             break
         row += 1
     return row
