@@ -40,6 +40,11 @@ def json_messages(text: str, name: str) -> list[bytes]:
         while gap := re.compile(r"\s*(?=\S)").match(text, place):
             value, place = json.JSONDecoder().raw_decode(text, gap.end())
             values.append(value)
+        values = (
+            [values]
+            if len(values) > 1 and all(isinstance(each, list) and _flat(each) for each in values)
+            else values
+        )
         records = [
             record for value in values for record in (_listed(value) if isinstance(value, list) else [value])
         ]

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import logging
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -22,13 +23,15 @@ from streammahal.records.scanners.table import NO_DELIMITER, find_records
 from streammahal.records.settings import FileSettings
 from streammahal.records.tables import SAMPLE_LINES, TableRows, find_layout
 
+log = logging.getLogger(__name__)
+
 CHUNK_BYTES = 1 << 22
 BATCH_ROWS = 1 << 16
 BATCH_CELLS = 1 << 19
 
 _SAMPLE = re.compile(rb"(\n*[^\n]+\n){0,%d}" % SAMPLE_LINES)
 # An array, or an indented object. A log line may open with a bracket too, and JSON Lines with a bad line.
-_DOCUMENT = re.compile(rb'\s*(\[\s*([{\[\]]|-?[\d.]+\s*,)|\{\s*\n\s*")')
+_DOCUMENT = re.compile(rb'\s*(?![^\n]*\]\n+\{)(\[\s*([{\[\]]|-?[\d.]+\s*,)|\{\s*\n\s*")')
 _MARKS = {"point": ".", "comma": ","}
 
 # Polars knows no zone such as +05:30, and without this refuses a whole file that has one.
@@ -56,7 +59,7 @@ def rows_of_file(
                 yield rows
     elif otlp.is_protobuf_file(head):
         yield from _messages(
-            otlp.requests_in(file, name, sized=head.startswith(b"\0")), 1 if is_live else 256
+            otlp.requests_in(file, name, sized=head.startswith(b"\0")), 1 if is_live else 2048
         )
     else:
         chunks = _gathered(file) if is_live else iter(lambda: file.read(CHUNK_BYTES), b"")
@@ -103,6 +106,8 @@ def _rows_of_text(
         if is_table and not is_all:
             continue
         if is_table or _DOCUMENT.match(data):
+            if is_live and chunk is not None:
+                log.info(f"{name} is a JSON document, so it is read to its end first. JSON Lines are not.")
             return _messages(documents.json_messages(_whole(data, chunks, name), name), BATCH_ROWS)
         lines = [line[:MAX_RECORD_BYTES].decode(errors="replace") for line in sample]
         texts = [line.strip() for line in lines if line.strip() and not line.startswith("#")]

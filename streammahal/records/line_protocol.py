@@ -34,40 +34,34 @@ def read_lines(raw: Raw, rows: Ints) -> tuple[pl.DataFrame, list[int]]:
     joined, text = join_spans(raw.data, starts, ends), pl.col("text")
     owners = rows[np.searchsorted(np.cumsum(ends - starts + 1), np.flatnonzero(joined == NEWLINE), "right")]
     texts = pl.Series([str(joined.data, "utf-8", "replace")]).str.split("\n")[0].head(len(owners))
-    # Patterns without groups are several times faster, so a line is checked first and then cut.
-    start, time = text.str.extract(f"^{_SERIES}", 0), text.str.split(" ").list.last()
-    lines = (
-        pl.DataFrame({"message": owners, "text": texts.str.strip_chars()})
-        .filter(text != "", ~text.str.starts_with("#"))
-        .select(
-            "message",
-            series=start,
-            fields=text.str.strip_prefix(start),
-            time=pl.when(time.str.contains("^-?[0-9]+$")).then(time),
-            is_good=text.str.contains(_LINE) & ~text.str.contains("\N{REPLACEMENT CHARACTER}", literal=True),
-        )
-    )
-    malformed = lines.filter(~pl.col("is_good"))["message"].unique().to_list()
-    lines = lines.filter(~pl.col("message").is_in(malformed))
-    distinct = [(each, *_measurement_and_tags(each)) for each in lines["series"].unique()]
-    series = pl.DataFrame(distinct, dict.fromkeys(("series", "measurement", "tags"), pl.String), orient="row")
+    lines = pl.DataFrame({"message": owners, "text": texts.str.strip_chars()})
+    lines = lines.filter(text != "", ~text.str.starts_with("#"))
+    is_bad = ~text.str.contains(_LINE) | text.str.contains("\N{REPLACEMENT CHARACTER}", literal=True)
+    malformed = lines.filter(is_bad)["message"].unique().to_list()
+    messages, texts = lines.filter(~pl.col("message").is_in(malformed))
 
-    # A number has no equals sign, so the last one in a field ends its name.
-    field = pl.col("fields")
-    value = field.str.split("=").list.last()
-    name = field.str.strip_suffix("=" + value)
-    name = name.str.replace_all(_ESCAPED, "$1") if ord("\\") in joined else name
-    number = value.str.strip_chars_end("iu").cast(pl.Float64, strict=False)
-    truth = value.replace_strict(dict.fromkeys(_TRUE, 1.0) | dict.fromkeys(_FALSE, 0.0), default=None)
+    # Patterns without groups are several times faster, so a line is checked first and then cut.
+    series, times = texts.str.extract(f"^{_SERIES}", 0), texts.str.split(" ").list.last()
+    distinct = [(each, *_measurement_and_tags(each)) for each in series.unique()]
+    known = pl.DataFrame(distinct, dict.fromkeys(("series", "name", "tags"), pl.String), orient="row")
     readings = (
-        lines.join(series, "series", maintain_order="left")
-        .with_columns(field.str.extract_all(_FIELD))
-        .explode("fields")
+        pl.DataFrame({"message": messages, "series": series, "time": times.str.extract("^-?[0-9]+$", 0)})
+        .join(known, "series", maintain_order="left")
         .select(
-            "message", "time", "tags", name=pl.col("measurement") + "." + name, value=number.fill_null(truth)
+            "message", "time", "tags", "name", field=texts.str.strip_prefix(series).str.extract_all(_FIELD)
         )
+        .explode("field")
     )
-    return readings, malformed
+    # A number has no equals sign, so the last one in a field ends its name.
+    values = readings["field"].str.split("=").list.last()
+    names = readings["field"].str.strip_suffix("=" + values)
+    names = names.str.replace_all(_ESCAPED, "$1") if ord("\\") in joined else names
+    numbers = values.str.strip_chars_end("iu").cast(pl.Float64, strict=False)
+    if numbers.has_nulls():
+        numbers = numbers.fill_null(
+            values.replace_strict(dict.fromkeys(_TRUE, 1.0) | dict.fromkeys(_FALSE, 0.0), default=None)
+        )
+    return readings.drop("field").with_columns(name=readings["name"] + "." + names, value=numbers), malformed
 
 
 def _measurement_and_tags(series: str) -> tuple[str, str]:

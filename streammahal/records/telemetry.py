@@ -131,9 +131,9 @@ def _read_messages(raw: Raw, reasons: dict[int, str]) -> pl.DataFrame:
         message = raw.record(row)
         is_text[row] = False
         try:
-            if otlp.is_protobuf(message):
+            if message.startswith(b"\n") and otlp.is_protobuf(message):
                 groups += otlp.from_protobuf(message)
-            elif _is_json(message):
+            elif message.startswith(b"{") or _is_json(message):
                 groups += _from_json(msgspec.json.decode(message.removeprefix(BOM_UTF8)))
             else:
                 is_text[row] = True
@@ -167,7 +167,7 @@ def _read_messages(raw: Raw, reasons: dict[int, str]) -> pl.DataFrame:
 def _from_json(record: dict[str, Any]) -> list[Readings]:
     if "resourceMetrics" in record:
         return otlp.from_json(record)
-    others = {name: value for name, value in record.items() if name not in _OWN_NAMES}
+    others = {name: record[name] for name in sorted(record.keys() - _OWN_NAMES)}
     is_batch, time = "metrics" in record, record.get("timestamp")
     # A record that holds more is a plain one, whose other fields must not be dropped.
     if others and not (is_batch and all(isinstance(each, str) for each in others.values())):
