@@ -135,15 +135,15 @@ class Decoder:
         texts = {}
         for name, role in roles.texts.items():
             scanned = rows.texts(role, slice(None))
-            texts[name] = tidy(_patched(scanned, {row: fields.get(name, "") for row, fields in odd.items()}))
+            texts[name] = _patched(scanned, {row: fields[name] for row, fields in odd.items()})
         if settings.key:
             batch.keys = _joined([texts[name] for name in settings.key], "key", reasons)
         if settings.names_from:
             batch.names = _joined([texts[name] for name in settings.names_from], "name", reasons)
         if roles.needs.texts:
-            batch.texts = pl.DataFrame({name: texts[name] for name in roles.needs.texts})
+            batch.texts = pl.DataFrame({name: tidy(texts[name]) for name in roles.needs.texts})
         if self._label:
-            batch.labels = texts[self._label].replace("", None)
+            batch.labels = tidy(texts[self._label]).replace("", None)
         if schema.time:
             batch.times, offsets = self._read_times(rows, odd_times, reasons)
             batch.utc_offsets = offsets_if_any(offsets)
@@ -169,7 +169,9 @@ class Decoder:
                     values[row] = [numbers.get(index, np.nan) for index in range(values.shape[1])]
                     odd[row] = {name: fields.get(name, "") for name in roles.texts}
                     parts = [fields.get(name, "").strip(" ") for name in schema.time]
-                    times[row] = schema.time_template.format(*parts) if parts and all(parts) else ""
+                    times[row] = (
+                        schema.time_template.format(*(each or "?" for each in parts)) if any(parts) else ""
+                    )
                     self.notices.see(fields, positions[row])
             except BadRecord as reason:
                 reasons[row] = str(reason)
@@ -183,8 +185,8 @@ class Decoder:
         times = rows.plain_times() if is_plain else np.full((2, len(rows)), np.nan)
         times[:, list(odd)], times[:, list(reasons)] = np.nan, 0.0
         if len(unread := np.flatnonzero(np.isnan(times[0]))):
-            parts = [rows.texts(SPAN - part, unread).replace("", None) for part in range(len(schema.time))]
-            texts = pl.select(pl.format(schema.time_template, *map(pl.lit, parts))).to_series().fill_null("")
+            parts = [rows.texts(SPAN - part, unread) for part in range(len(schema.time))]
+            texts = parts[0] if len(parts) == 1 else _put_together(parts, schema.time_template)
             odd = {int(np.searchsorted(unread, row)): text for row, text in odd.items() if row not in reasons}
             texts = tidy(_patched(texts, odd))
             times[:, unread] = read_times(texts, schema, given)
@@ -219,6 +221,13 @@ def load_scanners() -> None:
         rows.plain_times()
 
 
+def _put_together(parts: list[pl.Series], template: str) -> pl.Series:
+    """A time that lacks a part has "?" for it, and so cannot be read."""
+    whole = pl.format(template, *(pl.lit(each.replace("", "?")) for each in parts))
+    is_absent = pl.all_horizontal(pl.lit(each == "") for each in parts)
+    return pl.select(pl.when(is_absent).then(pl.lit("")).otherwise(whole)).to_series()
+
+
 def _patched(texts: pl.Series, patches: dict[int, str]) -> pl.Series:
     if not patches:
         return texts
@@ -228,6 +237,7 @@ def _patched(texts: pl.Series, patches: dict[int, str]) -> pl.Series:
 
 def _joined(parts: list[pl.Series], what: str, reasons: dict[int, str]) -> pl.Series:
     joined = reduce(lambda left, right: left + JOINER + right, parts)
-    for row in joined.str.contains("\N{REPLACEMENT CHARACTER}", literal=True).arg_true():
-        reasons.setdefault(row, f"the {what} {NOT_UTF8}")
-    return joined
+    if (tidied := tidy(joined)) is not joined:
+        for row in tidied.str.contains("\N{REPLACEMENT CHARACTER}", literal=True).arg_true():
+            reasons.setdefault(row, f"the {what} {NOT_UTF8}")
+    return tidied

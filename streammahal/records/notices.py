@@ -23,6 +23,7 @@ TELLING_ROWS = 20  # of one key, that show a counter or a clock that stands stil
 PASSED_OVER = 1000  # readings, with none chosen, that get a warning
 MOST_NAMED = 100
 
+_RECENT = 200  # rows whose times are kept
 _WAITING = "waiting"
 _SAID_APART = ("feature", "time", _WAITING)
 
@@ -40,7 +41,8 @@ class Notices:
         self._is_new = not roles.schema.features
         self._records: list[Fields] = []
         self._sample: list[Batch] = []
-        self._last = pl.DataFrame(schema={"key": pl.String, "time": pl.Float64})
+        self._last_times = np.empty(0)
+        self._last_keys: list[str] = []
         self._passed_over = 0
 
     def see(self, fields: Fields, position: int) -> None:
@@ -79,8 +81,8 @@ class Notices:
         return batch
 
     def finish(self) -> None:
-        if self._last["time"].n_unique() == 1:
-            self._check_for_standstill(min(TELLING_ROWS, max(len(self._last), 2)))
+        if len(set(self._last_times)) == 1:
+            self._check_for_standstill(min(TELLING_ROWS, max(len(self._last_keys), 2)))
         self._check_for_readings()
 
     def no_such_column(self, name: str, when: str = "") -> str:
@@ -139,23 +141,25 @@ class Notices:
             self._once("no time", f"record {batch.positions[np.isnan(times).argmax()]} has no time.")
         if self._roles.needs.counts_records or batch.names is not None or "backwards" in self._said:
             return  # windows have their own rules for times out of order
-        keys = pl.repeat("", len(batch), eager=True) if batch.keys is None else batch.keys
-        rows = pl.concat([self._last, pl.DataFrame({"key": keys, "time": times})])
-        self._last, every = rows.tail(10 * TELLING_ROWS), rows["time"].to_numpy()
-        steps, time = np.diff(every), pl.col("time")
-        if (steps < 0).any() and len(back := rows.drop_nans().filter(time.diff().over("key") < 0)):
-            self._once(
-                "backwards",
-                f"the time goes back to {format_time(back['time'][0])}, and records are judged as they come. "
-                "Sort them; or give --key if they are of several series; or --exclude a wrong time column.",
-            )
-        if len(steps) and steps[-1] == 0:
-            self._check_for_standstill(5 * TELLING_ROWS)
+        every, earlier = np.append(self._last_times, times), self._last_keys
+        keys = [""] * min(len(batch), _RECENT) if batch.keys is None else batch.keys.tail(_RECENT).to_list()
+        self._last_times, self._last_keys = every[-_RECENT:], (earlier + keys)[-_RECENT:]
+        if (np.diff(every) < 0).any():
+            key = "" if batch.keys is None else pl.Series(earlier, dtype=pl.String).append(batch.keys)
+            rows = pl.DataFrame({"time": every, "key": key}).drop_nans()
+            if len(back := rows.filter(pl.col("time").diff().over("key") < 0)):
+                self._once(
+                    "backwards",
+                    f"the time goes back to {format_time(back['time'][0])}, and records are judged as they "
+                    "come. Sort them; or give --key if they are several series; or --exclude a wrong time.",
+                )
+        self._check_for_standstill(_RECENT // 2)
 
     def _check_for_standstill(self, count: int) -> None:
-        times = self._last.filter(pl.col("key") == pl.last("key"))["time"].tail(count)
-        if len(times) == count and times.min() == times.max() and times.is_not_nan().all():
-            moment = format_time(times[0])
+        times, keys = self._last_times, self._last_keys
+        own = times[np.array(keys, object) == keys[-1]][-count:] if keys else times
+        if len(own) == count and (own == own[-1]).all():
+            moment = format_time(own[-1])
             self._once("constant", f"the time stays at {moment}. If another column has it, give --time.")
 
     def _check_for_counters(self, batch: Batch) -> None:

@@ -1,14 +1,29 @@
 """What a reader does with each column, as the schema and the settings have it."""
 
+import json
 from collections.abc import Collection
+from functools import cached_property, lru_cache
 
 import numpy as np
 
+from streammahal.arrays import Ints
 from streammahal.records.names import is_among
 from streammahal.records.scanners.cells import ANY_FEATURE, IGNORED, SPAN, TEXT, TIME_PARTS, UNKNOWN
+from streammahal.records.scanners.json import hash_path
 from streammahal.records.schema import MAX_NAMES, Schema
 from streammahal.records.settings import Needs, RecordSettings, as_names
 from streammahal.spelling import fold
+
+
+class RoleTable(dict[str, int]):
+    """Roles by the names that records have."""
+
+    @cached_property
+    def by_path(self) -> tuple[Ints, Ints]:
+        """For the JSON scanner: the sorted hashes of each name's two spellings, and their roles."""
+        roles = {path: role for name, role in self.items() for path in _hashes(name)}
+        paths = sorted(roles)
+        return np.array(paths, np.int64), np.array([roles[path] for path in paths], np.int64)
 
 
 class Roles:
@@ -44,16 +59,19 @@ class Roles:
         """The schema's name for each name that has been met."""
         self._by_fold = {fold(name): name for name in (*(self.chosen or ()), *time, *texts)}
         self._roles: dict[str, int] = {}
-        self._table: dict[str, int] | None = None
+        self._table: RoleTable | None = None
         self._misses = 0
         self.changes = 0
         """Counts the changes to the features and the time."""
 
     @property
-    def table(self) -> dict[str, int]:
-        """For the scanners, by the names that records have. A name that it lacks only costs time."""
+    def table(self) -> RoleTable:
+        """For the scanners. A name that it lacks only costs time."""
         if self._table is None:
-            self._table, self._misses = {name: self[own] for name, own in self.own_names.items()}, 0
+            self._table, self._misses = (
+                RoleTable({name: self[own] for name, own in self.own_names.items()}),
+                0,
+            )
         return self._table
 
     def meet_header(self, header: Collection[str]) -> set[str]:
@@ -110,3 +128,9 @@ class Roles:
         if kind == "text":
             return UNKNOWN if own in schema.doubts else TEXT
         return UNKNOWN if kind in (None, "empty so far") else IGNORED
+
+
+@lru_cache(maxsize=1 << 15)
+def _hashes(name: str) -> set[int]:
+    spellings = json.dumps(name), json.dumps(name, ensure_ascii=False)
+    return {hash_path(each[1:-1].encode(errors="surrogatepass")) for each in spellings}

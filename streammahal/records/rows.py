@@ -4,7 +4,6 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from datetime import date, time, timedelta
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from streammahal.records import times
 from streammahal.records.batch import BadRecord, Raw, RawFrame
 from streammahal.records.roles import Roles
 from streammahal.records.scanners.cells import SPAN, TIME_PARTS, join_spans
-from streammahal.records.scanners.json import MAX_DEPTH, MAX_PATH, hash_path, scan_json
+from streammahal.records.scanners.json import MAX_DEPTH, MAX_PATH, scan_json
 
 MAX_RECORD_BYTES = 1 << 20
 
@@ -97,8 +96,6 @@ class ByteRows(Rows):
 class Messages(ByteRows):
     """JSON objects, unless they prove to be telemetry."""
 
-    _planned: dict[str, int] | None = None
-
     def fields(self, row: int) -> Fields:
         try:
             record = _JSON.decode(self.raw.record(row).decode("utf-8-sig", "replace"))
@@ -111,11 +108,7 @@ class Messages(ByteRows):
         return flatten(record)
 
     def scan(self, row: int, roles: Roles, values: Floats) -> int:
-        if self._planned is not roles.table:
-            self._planned = roles.table
-            paths = {path: role for name, role in roles.table.items() for path in _hashes(name)}
-            self._paths, self._roles = np.array(sorted(paths.items()), np.int64).reshape(-1, 2).T.copy()
-        return scan_json(row, *self._arrays(roles, values), self._paths, self._roles)
+        return scan_json(row, *self._arrays(roles, values), *roles.table.by_path)
 
 
 def flatten(container: dict[str, Any] | list[Any], prefix: str = "", depth: int = 1) -> Fields:
@@ -134,7 +127,7 @@ def flatten(container: dict[str, Any] | list[Any], prefix: str = "", depth: int 
 
 
 def tidy(texts: pl.Series) -> pl.Series:
-    """Texts that look the same are made equal."""
+    """Texts that look the same are made equal. ASCII comes back as the same object."""
     if not texts.str.join().item().isascii():
         return texts.str.normalize("NFC").str.replace_all(
             "[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]", " "
@@ -154,9 +147,3 @@ def as_text(value: object) -> str:
         if isinstance(value, bool)
         else str(value)
     )
-
-
-@lru_cache(maxsize=1 << 15)
-def _hashes(name: str) -> set[int]:
-    spellings = json.dumps(name), json.dumps(name, ensure_ascii=False)
-    return {hash_path(each[1:-1].encode(errors="surrogatepass")) for each in spellings}

@@ -55,6 +55,13 @@ def test_times(header, spelling, saved, caplog):
     assert (batch.features, batch.times.tolist(), caplog.text) == (("level",), SECONDS, "")
 
 
+def test_a_row_of_totals_has_no_time_even_if_that_is_in_parts(saved):
+    lines = [f"{each:%F,%T},1" for each in MOMENTS]
+    for place in (5, 120):
+        batch = read_table(saved("Date,Time,a", [*lines[:place], "Total,,120"]))
+        assert [each[:2] for each in batch.rejects] == [(place, "the time is a word")]
+
+
 def test_a_file_is_searched_for_the_order_of_day_and_month(saved, caplog, monkeypatch):
     monkeypatch.setattr("streammahal.records.formats.BATCH_ROWS", 16)
     lines = [f"{each:%d/%m/%Y %H:%M},1" for each in MOMENTS[1:]]
