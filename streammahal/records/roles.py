@@ -68,10 +68,8 @@ class Roles:
     def table(self) -> RoleTable:
         """For the scanners. A name that it lacks only costs time."""
         if self._table is None:
-            self._table, self._misses = (
-                RoleTable({name: self[own] for name, own in self.own_names.items()}),
-                0,
-            )
+            self._table = RoleTable({name: self[own] for name, own in self.own_names.items()})
+            self._misses = 0
         return self._table
 
     def meet_header(self, header: Collection[str]) -> set[str]:

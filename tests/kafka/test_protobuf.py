@@ -47,9 +47,9 @@ def value(schema_id, path, payload):
 def test_imports_nested_types_and_zeros():
     tank = value(1, b"\x04\x02\x02", b"\x09" + struct.pack("<d", 2.5))
     with registry(REPLIES) as server:
-        batch = decoded([value(1, b"\0", FULL), value(1, b"\0", b""), tank], server.url)
+        batch = decoded([value(1, b"\0", FULL), value(1, b"\0", b""), *[tank] * 10], server.url)
     assert batch.features == ("flow_rate", "motor.amps", "level")
-    assert str(batch.values.tolist()) == "[[150.0, 1.5, nan], [0.0, nan, nan], [nan, nan, 2.5]]"
+    assert str(batch.values[[0, 1, -1]].tolist()) == "[[150.0, 1.5, nan], [0.0, nan, nan], [nan, nan, 2.5]]"
     assert batch.times[0] == 1_700_000_000
 
 
