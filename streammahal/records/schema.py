@@ -14,9 +14,11 @@ Kind = Literal[
     "a time",
     "an id or counter",
     "excluded",
+    "as before",
     "not asked for",
     "too many features",
 ]
+_BY_SETTINGS = ("excluded", "as before", "not asked for")
 DayOrder = Literal["day first", "month first"]
 
 
@@ -53,15 +55,13 @@ class Schema(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     def reconsidered(self) -> "Schema":
         """For other settings: what the old ones left out gets another look."""
-        kept = {
-            name: kind for name, kind in self.left_out.items() if kind not in ("excluded", "not asked for")
-        }
+        kept = {name: kind for name, kind in self.left_out.items() if kind not in _BY_SETTINGS}
         return msgspec.structs.replace(self.copy(), left_out=kept)
 
     @classmethod
     def of_format_1(cls, roles: dict[str, int]) -> "Schema":
         """Release 0.1.0 stored -2 for the time, -4 for a column left out, and a count for one with text."""
         time = tuple(name for name, role in roles.items() if role == -2)[:1]
-        kinds: dict[str, Kind] = {name: "excluded" if role < 0 else "text" for name, role in roles.items()}
+        kinds: dict[str, Kind] = {name: "as before" if role < 0 else "text" for name, role in roles.items()}
         kinds |= dict.fromkeys(time, "a time")
         return cls(left_out=kinds, time=time, opening=OPENING_RECORDS - 1)

@@ -1,15 +1,19 @@
 """Features that a stream's models go without: those dropped by --exclude, and late ones that do not fit."""
 
 import logging
+import re
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from streammahal.core.bank import check_room
-from streammahal.errors import InputError
+from streammahal.errors import InputError, SettingsError
 from streammahal.estimators.detector import Detector
 from streammahal.estimators.keyed import KeyedDetector
 from streammahal.records.batch import Batch
+from streammahal.records.names import is_among
+from streammahal.records.settings import RecordSettings
 from streammahal.records.text import listed
 
 log = logging.getLogger(__name__)
@@ -22,6 +26,21 @@ class FeatureFilter:
     def __init__(self, without: list[str]) -> None:
         self.without = without
         self._admitted: set[str] = set()
+
+    def choose(
+        self, records: RecordSettings, features: Sequence[Hashable], *, is_shaped: bool
+    ) -> list[Hashable]:
+        """Take a run's settings, and give those of a model's features that they exclude."""
+        self.without = [name for name in self.without if not is_among(name, records.features)]
+        self._admitted = set()
+        # Windows call a field `mean(field)`, and a reading with tags is `name{tags}`.
+        fields = {name: re.sub(r"^mean\((.*)\)$|\{.*\}$", r"\1", str(name)) for name in features}
+        if dropped := [name for name, field in fields.items() if is_among(field, records.exclude)]:
+            if len(dropped) == len(features):
+                raise SettingsError("--exclude leaves none of the model's features.")
+            log.info(f"The stored models carry on without {listed(map(str, dropped))}.")
+            self.without += map(str, dropped if is_shaped else ())  # the shaper goes on giving them
+        return dropped
 
     def apply(self, batch: Batch, model: Detector | KeyedDetector) -> Batch:
         if isinstance(model, KeyedDetector) and not self._admitted.issuperset(map(str, batch.features)):

@@ -1,8 +1,6 @@
 """All that one ordered stream (a file, a pipe or a partition) has learned, and its step."""
 
-import logging
 import math
-import re
 import time
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -23,10 +21,8 @@ from streammahal.estimators.detector import Detector
 from streammahal.estimators.keyed import KeyedDetector
 from streammahal.estimators.verdicts import Verdicts
 from streammahal.records.batch import Batch, Partition
-from streammahal.records.names import is_among
 from streammahal.records.schema import Schema
 from streammahal.records.settings import RecordSettings
-from streammahal.records.text import listed
 from streammahal.shaping.settings import WindowSettings
 from streammahal.shaping.shaper import Shaper
 from streammahal.storage import State, refusing_damage
@@ -35,8 +31,6 @@ from streammahal.stream.explain import Selection
 from streammahal.stream.feature_filter import FeatureFilter
 from streammahal.stream.mutes import dated, is_muted, muted_rows, status
 from streammahal.stream.settings import KeySettings, ModelSettings, Mute
-
-log = logging.getLogger(__name__)
 
 METHOD = 2
 """Raise it in any release that gives other verdicts or incidents for the same state and records.
@@ -136,16 +130,8 @@ class Pipeline:
 
     def choose_features(self, records: RecordSettings) -> None:
         """Drop from the stored models what --exclude names. What --features names gets another chance."""
-        without = [name for name in self._filter.without if not is_among(name, records.features)]
-        # Windows call a field `mean(field)`, and a reading with tags is `name{tags}`.
-        fields = {name: re.sub(r"^mean\((.*)\)$|\{.*\}$", r"\1", str(name)) for name in self.model.features}
-        if dropped := [name for name, field in fields.items() if is_among(field, records.exclude)]:
-            if len(dropped) == len(fields):
-                raise SettingsError("--exclude leaves none of the model's features.")
-            log.info(f"The stored models carry on without {listed(map(str, dropped))}.")
+        if dropped := self._filter.choose(records, self.model.features, is_shaped=self.shaper.is_used):
             self.drop_features(dropped)
-            without += map(str, dropped if self.shaper.is_used else ())
-        self._filter = FeatureFilter(without)
 
     def decoder_options(self, records: RecordSettings) -> dict[str, Any]:
         """What a decoder must be told of this stream, or SettingsError."""
