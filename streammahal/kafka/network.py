@@ -26,7 +26,10 @@ _READ_BYTES = 256 << 10
 _OVERDUE_SECONDS = 1
 _SECONDS_BETWEEN_CHECKS = 0.5
 _SECONDS_BETWEEN_BOOTSTRAPS = 0.5
+_AVOID_SECONDS = 3
 _BROKERS_ASKED = 2
+
+Address = tuple[str, int]
 
 
 def open_client(kind: Any, **config: Any) -> Any:
@@ -77,7 +80,24 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
     def __init__(self, selector: NetworkSelector, /, **settings: Any) -> None:
         super().__init__(selector, **settings)
         self._opened_at: dict[Any, float] = {}
+        self._addresses: dict[Any, Address] = {}
+        self._avoided_until: dict[Address, float] = {}
         selector.call_later(_SECONDS_BETWEEN_CHECKS, self._check_overdue)
+
+    def get_connection(self, node_id: Any, *arguments: Any, **options: Any) -> Any:
+        is_new = node_id not in self._conns
+        connection = super().get_connection(node_id, *arguments, **options)
+        if is_new:
+            self._opened_at[node_id] = time.monotonic()
+            self._addresses[node_id] = _address(self.cluster.broker_metadata(node_id))
+        return connection
+
+    def connection_delay(self, node_id: Any) -> float:
+        """A broker that was dropped is left alone for long enough to find new leaders and coordinators."""
+        delay: float = super().connection_delay(node_id)
+        if self._avoided_until and (broker := self.cluster.broker_metadata(node_id)):
+            return max(delay, self._avoided_until.get(_address(broker), 0) - time.monotonic())
+        return delay
 
     async def _do_bootstrap(self, deadline: float) -> bool:
         """The library tries one address at a time, so one that hangs uses up the whole deadline."""
@@ -130,7 +150,6 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
         return transport
 
     async def _connect(self, node: Any, connection: Any, **options: Any) -> None:
-        self._opened_at[node.node_id] = time.monotonic()
         await super()._connect(node, connection, **options)
         if connection.connected:
             parse = connection.parser._process_response
@@ -143,34 +162,33 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
         if self.closed:
             return
         self._net.call_later(_SECONDS_BETWEEN_CHECKS, self._check_overdue)
-        overdue = {
-            node: self.cluster.broker_metadata(node)
+        suspects = {
+            self._addresses[node]
             for node, connection in self._conns.items()
-            if self._waited(connection) > _OVERDUE_SECONDS and not str(node).startswith("bootstrap")
+            if self._waited(connection) > _OVERDUE_SECONDS
         }
-        if overdue:
-            suspects = set(map(_address, filter(None, overdue.values())))
+        if suspects and self.bootstrapped:
             others = [each.node_id for each in self.cluster.brokers() if _address(each) not in suspects]
             for other in random.sample(others, min(len(others), _BROKERS_ASKED)):
                 if other not in self._auth_failures:
                     answer = self.send(MetadataRequest(topics=MetadataRequest.NO_TOPICS), other)
-                    answer.add_callback(partial(self._close_dropped, overdue))
+                    answer.add_callback(partial(self._close_dropped, suspects))
 
     def _waited(self, connection: Any) -> float:
         now = time.monotonic()
         if connection.initializing:
-            return now - self._opened_at.get(connection.node_id, now)
+            return now - self._opened_at[connection.node_id]
         return float(now - min((sent_at for _, _, sent_at, *_ in connection.in_flight_requests), default=now))
 
-    def _close_dropped(self, overdue: dict[Any, Any], metadata: Any) -> None:
-        live = set(map(_address, metadata.brokers))
-        for node, broker in overdue.items():
-            if node in self._conns and not (broker and _address(broker) in live):
-                self.update_backoff(node)
-                self._conns[node].close(errors.KafkaConnectionError("a broker has left the cluster"))
+    def _close_dropped(self, suspects: set[Address], metadata: Any) -> None:
+        dropped = suspects - set(map(_address, metadata.brokers))
+        self._avoided_until |= dict.fromkeys(dropped, time.monotonic() + _AVOID_SECONDS)
+        for node, connection in list(self._conns.items()):
+            if self._addresses[node] in dropped:
+                connection.close(errors.KafkaConnectionError("a broker has left the cluster"))
 
 
-def _address(broker: Any) -> tuple[str, int]:
+def _address(broker: Any) -> Address:
     return broker.host, broker.port
 
 
