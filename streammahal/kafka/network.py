@@ -27,6 +27,7 @@ _OVERDUE_SECONDS = 1
 _SECONDS_BETWEEN_CHECKS = 0.5
 _SECONDS_BETWEEN_BOOTSTRAPS = 0.5
 _AVOID_SECONDS = 3
+_NOT_READY_PAUSE_MS = 50
 _BROKERS_ASKED = 2
 
 Address = tuple[str, int]
@@ -38,7 +39,7 @@ def open_client(kind: Any, **config: Any) -> Any:
 
         def network(**settings: Any) -> KafkaNetClient:
             selector = NetworkSelector(**settings)
-            client = KafkaNetClient(selector, _Connections(selector, **settings))
+            client = _Client(selector, _Connections(selector, **settings))
             unless_started.callback(client.close)
             return client
 
@@ -74,6 +75,16 @@ def leaders_by_broker(admin: KafkaAdminClient, topics: Collection[str]) -> list[
         with suppress(errors.KafkaError):
             views.append(ask(broker))
     return [set(view) for view in views]
+
+
+class _Client(KafkaNetClient):  # type: ignore[misc]
+    def await_ready(self, node_id: Any, timeout_ms: float) -> bool:
+        """If this raises, as the library's does, a producer loses the request that waited and hangs."""
+        try:
+            return bool(super().await_ready(node_id, timeout_ms))
+        except errors.KafkaConnectionError:
+            self.poll(_NOT_READY_PAUSE_MS, Future())
+            return False
 
 
 class _Connections(KafkaConnectionManager):  # type: ignore[misc]
