@@ -160,12 +160,13 @@ class Cluster:
 
     def ask(self, question: Callable[[KafkaAdminClient], Any]) -> Any:
         """Retry through a failover. Each try has a new client, as one never forgets a coordinator."""
-        deadline = time.monotonic() + _FAILOVER_SECONDS
+        deadline = None
         while True:
             admin = self.admin
             try:
                 return question(admin)
             except (errors.RetriableError, errors.UnknownBrokerIdError) as error:
+                deadline = deadline or time.monotonic() + _FAILOVER_SECONDS
                 if time.monotonic() > deadline or isinstance(error, errors.UnknownTopicOrPartitionError):
                     raise
                 self.close()

@@ -91,8 +91,8 @@ class Health:
     def is_held(self, number: int) -> bool:
         return any(held == number for held, _ in self._held_since)
 
-    def note_positions(self, topic: Topic | None, positions: dict[int, int]) -> None:
-        self._topic, self._positions = topic, positions
+    def note_positions(self, topic: Topic | None, positions: dict[int, int], ends: dict[int, int]) -> None:
+        self._topic, self._positions, self._ends = topic, positions, ends
 
     def note_ends(self, ends: dict[int, int], stable_ends: dict[int, int]) -> None:
         """A stable end is where the oldest open transaction starts, if there is one."""

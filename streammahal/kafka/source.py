@@ -5,7 +5,7 @@ import logging
 import math
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 from kafka import errors
@@ -68,6 +68,8 @@ class KafkaSource:
                     f"Kafka at {cluster.address} is too old to stop a replaced worker from committing, so "
                     "outputs could repeat. Upgrade it to 2.5 or later, or use --guarantee at-least-once."
                 )
+        self._ends: dict[int, int] = {}
+        with suppress(errors.KafkaError, Outage):  # during a failover; `_connect` asks again
             self._ends = cluster.end_offsets(self._topic)
 
     def poll(self) -> list[Batch] | None:
@@ -121,7 +123,7 @@ class KafkaSource:
 
     def close(self) -> None:
         session, self._session = self._session, None
-        self.health.note_positions(None, {})
+        self.health.note_positions(None, {}, {})
         self.health.note_activity(None)
         self._pipelines.clear()
         if session:
@@ -135,7 +137,7 @@ class KafkaSource:
             read_group(self._job, self._cluster, topic, self._on_wait)
             self._has_read_group = True
         is_recreated = not is_same_topic(topic.id, self._topic.id)
-        if is_recreated:
+        if is_recreated or not self._ends:
             self._ends = self._cluster.end_offsets(topic)
         new_at = self._ends if self._job.consume.start == "latest" and not is_recreated else {}
         return Session(self._job, self._cluster, self._writer, self._notifier, new_at, self._member_id)
@@ -188,6 +190,8 @@ class KafkaSource:
         self.health.note_records(
             sum(map(len, decoded)) + sum(len(each.rejects) for each in self._polled), reasons
         )
-        self.health.note_positions(session.topic, {n: each.position for n, each in session.owned.items()})
+        self.health.note_positions(
+            session.topic, {n: each.position for n, each in session.owned.items()}, session.ends
+        )
         if self.health.note_commit():
             self._failures = 0

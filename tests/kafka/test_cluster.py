@@ -6,7 +6,7 @@ from tests.kafka import broker as local
 from tests.kafka import chaos, failover
 from tests.kafka.support import OUTPUTS, Topic, readings
 
-pytestmark = pytest.mark.xdist_group("kafka")
+pytestmark = pytest.mark.xdist_group("cluster")
 
 
 @pytest.fixture(scope="module")

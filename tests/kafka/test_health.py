@@ -76,14 +76,14 @@ def test_lag_grows_and_health_fails_while_stdout_is_not_read(new_topic):
 def health():
     health = Health(10, clock=lambda: health.now)
     health.now = 0
-    health.note_positions(Topic("t", "id", 1, 1, True), {0: 5})
+    health.note_positions(Topic("t", "id", 1, 1, True), {0: 5}, {0: 5})
     return health
 
 
 def test_transactions_that_follow_each_other_are_no_problem(health):
     for step in range(10):
         health.now = 20 * step
-        health.note_positions(Topic("t", "id", 1, 1, True), {0: step})
+        health.note_positions(Topic("t", "id", 1, 1, True), {0: step}, {0: step})
         health.note_ends({0: step + 7}, {0: step})
         assert health.problem() is None and health.lag() == {("t", 0): 7}
     health.now += 31
