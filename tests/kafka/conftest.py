@@ -3,7 +3,13 @@ from contextlib import ExitStack
 import pytest
 
 from tests.kafka import broker as local
-from tests.kafka.support import Topic
+from tests.kafka.forking import Forked
+from tests.kafka.support import Topic, Worker
+
+
+@pytest.fixture(autouse=True)
+def forked_workers(monkeypatch):
+    monkeypatch.setattr(Worker, "launch", Forked)
 
 
 @pytest.fixture(scope="session")

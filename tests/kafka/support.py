@@ -224,13 +224,15 @@ class Topic:
 class Worker:
     """A `streammahal` process. Keyword arguments become STREAMMAHAL_* variables."""
 
+    launch = subprocess.Popen
+
     def __init__(self, *arguments, stdout=None, **variables):
         self._folder = tempfile.TemporaryDirectory()
         self._out, self._err = Path(self._folder.name, "out"), Path(self._folder.name, "err")
         env = os.environ | {f"STREAMMAHAL_{name.upper()}": str(value) for name, value in variables.items()}
-        with self._out.open("wb") as out, self._err.open("wb") as err:
+        with (stdout or self._out).open("wb") as out, self._err.open("wb") as err:
             command = [sys.executable, "-m", "streammahal", *map(str, arguments)]
-            self.process = subprocess.Popen(command, stdout=stdout or out, stderr=err, env=env)
+            self.process = self.launch(command, stdout=out, stderr=err, env=env)
 
     @property
     def stderr(self):

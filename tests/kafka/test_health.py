@@ -9,7 +9,7 @@ import pytest
 from streammahal.kafka.cluster import Topic
 from streammahal.kafka.health import Health
 from tests.kafka.broker import free_port
-from tests.kafka.support import Worker, readings, until
+from tests.kafka.support import readings, until
 
 pytestmark = pytest.mark.xdist_group("kafka")
 
@@ -53,23 +53,20 @@ def test_an_open_transaction_upstream_and_a_run_of_rejects_are_told_until_they_e
     assert worker.stop().scored == 300
 
 
-def test_lag_grows_and_health_fails_while_stdout_is_not_read(new_topic):
-    topic, served, (reader, writer) = new_topic(), Served(), os.pipe()
+def test_lag_grows_and_health_fails_while_stdout_is_not_read(new_topic, tmp_path):
+    topic, served, pipe = new_topic(), Served(), tmp_path / "pipe"
+    os.mkfifo(pipe)
     topic.send(readings(2000))
-    flags = "consume", "--topic", topic.name, "--emit", "all", "--serve", served.port
-    worker = Worker(*flags, stdout=writer, bootstrap_servers=topic.address, session_timeout=1.5)
-    try:
+    with os.fdopen(os.open(pipe, os.O_RDWR)) as lines:
+        flags = "--emit", "all", "--serve", served.port
+        worker = topic.start("consume", *flags, stdout=pipe, session_timeout=1.5)
         topic.wait_until_scored()
         topic.send(readings(500))
         worker.wait_for("Standard output is not being read")
         served.wait_for(503, "Standard output")
         until(lambda: served.lag == 500)
-        with os.fdopen(reader) as lines:
-            assert all(lines.readline() for _ in range(2500))
+        assert all(lines.readline() for _ in range(2500))
         served.wait_for(200, "ok")
-    finally:
-        worker.kill()
-        os.close(writer)
 
 
 @pytest.fixture
