@@ -56,6 +56,11 @@ def resume_membership(consumer: KafkaConsumer, member_id: str) -> None:
     consumer._coordinator.reset_generation(member_id)
 
 
+def has_begun(producer: KafkaProducer) -> bool:
+    """Whether the broker has opened its transaction. Until then it sends no record."""
+    return bool(producer._transaction_manager._partitions_in_transaction)
+
+
 def force_close(producer: KafkaProducer) -> None:
     """Drop what is unsent. `close` alone raises in that case, and leaves its thread sending."""
     producer._sender.force_close()

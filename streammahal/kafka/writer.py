@@ -5,7 +5,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kafka import (
     KafkaProducer,
@@ -15,7 +15,7 @@ from kafka import (
 )
 
 from streammahal.kafka.cluster import MOST_REQUEST_BYTES, REQUEST_SECONDS, Cluster, Outage, Topic
-from streammahal.kafka.internals import force_close
+from streammahal.kafka.internals import force_close, has_begun
 from streammahal.kafka.member import Member
 from streammahal.kafka.network import open_client
 from streammahal.kafka.settings import ConsumeSettings, Names
@@ -24,6 +24,7 @@ from streammahal.kafka.stored import GroupOffset
 
 # A transaction gets the time that it would need at these rates, far below what is usual.
 _SLOW_MESSAGES, _SLOW_BYTES = 3000, 10 << 20
+_SECONDS_TO_BEGIN = 3
 _LONGEST_TRANSACTION = 900  # what brokers allow by default
 
 _SMALL_CLUSTER_ADVICE = (
@@ -57,13 +58,21 @@ def open_producer(cluster: Cluster, batch_bytes: int, seconds: float, **config: 
 
 
 def send_and_wait(producer: KafkaProducer, messages: Iterable[Message], seconds: float) -> list[int]:
-    """Send, and give the offsets. Each send is checked, since a commit may not notice one that failed."""
+    """Gives the offsets."""
+    return _wait(producer, _send(producer, messages), seconds)
+
+
+def _send(producer: KafkaProducer, messages: Iterable[Message]) -> list[Any]:
     try:
-        sends = [
+        return [
             producer.send(each.topic, each.value, each.key, partition=each.partition) for each in messages
         ]
     except ValueError as error:  # a broker has not heard of a new partition yet
         raise Outage(f"{error}.") from None
+
+
+def _wait(producer: KafkaProducer, sends: list[Any], seconds: float) -> list[int]:
+    """Each send is checked, since a commit may not notice one that failed."""
     if sends:
         producer.flush(seconds)
     return [send.get(seconds).offset for send in sends]
@@ -82,10 +91,10 @@ class Writer:
     """After any error, `close` it and restore all state: the commit may or may not have happened."""
 
     def __init__(self, cluster: Cluster, names: Names, settings: ConsumeSettings) -> None:
-        self._cluster = cluster
+        self._cluster, self._group = cluster, names.group
         self._transactional = settings.guarantee == "exactly-once"
         # The same id across reconnections, so that a new producer ends the transaction that an old one left.
-        self._transactional_id = f"{names.group}-{uuid.uuid4()}"
+        self._transactional_id = self._new_id()
         self._usual_seconds = self._seconds = max(settings.session_timeout, 5)
         self._ran_out = 0.0
         self._producer: KafkaProducer | None = None
@@ -115,8 +124,8 @@ class Writer:
         began, wait = time.monotonic(), max(self._seconds, REQUEST_SECONDS)
         try:
             if self._transactional:
-                producer.begin_transaction()
-                offsets = send_and_wait(producer, messages, wait)[len(outputs) :]
+                producer, sends = self._begin(producer, messages)
+                offsets = _wait(producer, sends, wait)[len(outputs) :]
                 group_offsets = self._group_offsets(checkpoints, positions, offsets)
                 # The broker refuses these offsets, and so all the rest, from a worker that was replaced.
                 _within(
@@ -139,6 +148,28 @@ class Writer:
         producer, self._producer = self._producer, None
         if producer is not None:
             force_close(producer)
+
+    def _begin(self, producer: KafkaProducer, messages: list[Message]) -> tuple[KafkaProducer, list[Any]]:
+        """Send in a new transaction, under another id if this one cannot begin any.
+
+        Kafka begins none until the markers of our last commit are written, and waits 30 s for a broker that
+        hangs. That commit stands, and the transaction that is left behind is never committed.
+        """
+        producer.begin_transaction()
+        sends = _send(producer, messages)
+        try:
+            producer.flush(_SECONDS_TO_BEGIN)
+        except errors.KafkaTimeoutError:
+            if not has_begun(producer):
+                self.close()
+                self._transactional_id = self._new_id()
+                producer = self._producer_for(self._seconds)
+                producer.begin_transaction()
+                sends = _send(producer, messages)
+        return producer, sends
+
+    def _new_id(self) -> str:
+        return f"{self._group}-{uuid.uuid4()}"
 
     def _group_offsets(
         self, checkpoints: dict[int, Checkpoint], positions: dict[int, GroupOffset], offsets: list[int]

@@ -14,6 +14,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from kafka.protocol.admin import CreateTopicsRequest
 from kafka.protocol.api_key import ApiKey
+from kafka.protocol.producer import AddPartitionsToTxnRequest
 
 from tests.kafka.broker import HOST
 
@@ -40,6 +41,7 @@ class Gateway(socketserver.ThreadingTCPServer):
         self.versions = (versions or {}) | {ApiKey.SaslAuthenticate: 1}
         self.request_bytes, self.configs = request_bytes, configs
         self.largest_request, self.refused_configs, self.logins = 0, set(), 0
+        self.transactional_ids, self.stuck_ids = set(), set()
         self.certificate = broker.folder / "gateway.pem"
         self.tls = _tls(self.certificate) if iam else None
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -73,6 +75,13 @@ class _Connection(socketserver.BaseRequestHandler):
             return (
                 correlation + struct.pack(">hh", error, -1) + _sized(b'{"version":"2020_10_22"}') + bytes(8)
             )
+        if key == ApiKey.AddPartitionsToTxn:
+            name = AddPartitionsToTxnRequest.decode(
+                request, version, header=True
+            ).v3_and_below_transactional_id
+            gateway.transactional_ids.add(name)
+            if name in gateway.stuck_ids:
+                return None
         is_too_large = gateway.request_bytes and len(request) > gateway.request_bytes
         if is_too_large or not (self._is_allowed or key == ApiKey.ApiVersions):
             return None

@@ -81,6 +81,20 @@ def test_a_topic_whose_id_comes_and_goes_is_neither_scored_nor_commanded_again(b
             ]
 
 
+def test_a_transactional_id_that_can_begin_nothing_is_replaced_without_a_restore(broker, new_topic):
+    topic, pairs = new_topic(), readings(2000, outliers=0.02)
+    topic.send(pairs[:1000])
+    with Gateway(broker) as gateway:
+        worker = topic.start("consume", bootstrap_servers=gateway.address)
+        topic.wait_until_scored()
+        gateway.stuck_ids |= gateway.transactional_ids
+        topic.send(pairs[1000:])
+        topic.wait_until_scored()
+        worker.stop()
+    assert worker.stderr.count("Reading") == 1 and len(gateway.transactional_ids) == 2
+    assert topic.read("outliers") == worker.lines and worker.scored == 2000
+
+
 UNTOUCHED = """
 import importlib, inspect, logging, sys
 from kafka import KafkaConsumer
