@@ -120,7 +120,10 @@ def settings(cluster: Cluster, names: Names) -> Described:
     stored = stored_snapshot(cluster, names, cluster.existing_topic(names.state), committed)
     if stored is None:
         raise StreamMahalError(f"Group {names.group!r} has no state of {names.topic} yet.")
-    return of_pipeline(stored.pipeline) if stored.setup.settings is None else stored.setup.settings
+    if stored.setup.settings is None:
+        log.info("The state is from release 0.1.0, so only its detector settings are known.")
+        return of_pipeline(stored.pipeline)
+    return stored.setup.settings
 
 
 def repartition(cluster: Cluster, names: Names) -> None:

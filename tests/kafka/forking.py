@@ -46,6 +46,7 @@ def _run(arguments, stdout, stderr, env):
 
     for number, path in (1, stdout), (2, stderr):
         os.dup2(os.open(path, os.O_WRONLY), number)
+    sys.stdout, sys.stderr = os.fdopen(1, "w", closefd=False), os.fdopen(2, "w", 1, closefd=False)
     os.environ.clear()
     os.environ.update(env)
     sys.argv = arguments
