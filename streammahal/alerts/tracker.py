@@ -102,8 +102,12 @@ class Tracker:
         self._loose, self._loose_keys = self._loose[:0], self._loose_keys[:0]
         return _ended(incidents, ending)
 
+    def are_reporting(self) -> Bools:
+        """By slot: whether the key has had a record here, and has not been reset or moved since."""
+        return np.asarray(self._silences.paces["stage"][: self._slots] != UNHEARD)
+
     def reporting_keys(self) -> list[str]:
-        return list(self._keys[: self._slots][self._silences.paces["stage"][: self._slots] != UNHEARD])
+        return list(self._keys[: self._slots][self.are_reporting()])
 
     def end_keys(self, keys: Collection[str | None], ending: Ending, origin: Partition | None) -> Incidents:
         """End their incidents. A key that was reset or moved is not expected again, so its silence ends."""

@@ -221,6 +221,9 @@ class Pipeline:
         """None is the key of a stream that has no keys."""
         return key in self.model if isinstance(self.model, KeyedDetector) else key is None
 
+    def are_reporting(self) -> Bools:
+        return self._tracker.are_reporting()
+
     def reporting_keys(self) -> list[str]:
         """Those that have had a record here, and have not been reset or moved since."""
         moved = {key for key, ending in self._commanded.endings if ending == "moved"}

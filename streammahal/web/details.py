@@ -91,10 +91,11 @@ def key_details(
 
 
 def _find_key(monitor: Monitor, name: str) -> tuple[History, str | None, int] | None:
-    for history in monitor.histories.values():
-        if (slot := history.slots.get(name)) is not None:
-            return history, name if isinstance(history.model, KeyedDetector) else None, slot
-    return None
+    holders = [each for each in monitor.histories.values() if name in each.slots]
+    if not holders:
+        return None
+    history = max(holders, key=lambda each: each.are_reporting[each.slots[name]])
+    return history, name if isinstance(history.model, KeyedDetector) else None, history.slots[name]
 
 
 def _timeline(timelines: Timelines, line: int, points: int) -> dict[str, Any] | None:

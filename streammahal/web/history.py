@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from streammahal.arrays import Floats
+from streammahal.arrays import Bools, Floats
 from streammahal.estimators.detector import Detector
 from streammahal.estimators.keyed import KeyedDetector
 from streammahal.estimators.keys import codes_of
@@ -57,6 +57,8 @@ class History:
         # As of the last survey. A partition that this worker has lost has no model.
         self.model: Detector | KeyedDetector | None = None
         self.warmup: Floats = np.zeros(0)
+        self.are_reporting: Bools = np.zeros(0, np.bool_)
+        """By slot. Other partitions may hold idle copies of a key's model, from `--model` or a move."""
         self._keys: list[object] = []
 
     @cached_property
@@ -77,6 +79,7 @@ class History:
             for stale in ("names", "slots"):
                 vars(self).pop(stale, None)
         self.warmup = np.zeros(0) if model is None else warmup_by_slot(model)
+        self.are_reporting = pipeline.are_reporting() if pipeline else np.zeros(0, np.bool_)
         self._refresh_incidents(pipeline)
 
     def add(self, outcome: Outcome, pipeline: Pipeline | None) -> Rows:

@@ -109,12 +109,13 @@ def summary_of(held: Held) -> dict[str, Any]:
 
 
 def key_table(monitor: Monitor, incidents: IncidentTable) -> pl.DataFrame:
-    """A row for each model, and for each key that was left out. A key on two partitions has one."""
+    """A row for each key, with no `warmup` if it was left out. Of its models, one that gets records counts."""
     left_out = pl.DataFrame({"name": monitor.left_out}, {"name": pl.String})
     frames = [
         pl.DataFrame(
             {"name": each.names, "warmup": each.warmup, "flags": each.timelines.flags(len(each.names))}
-        )
+        ).filter(each.are_reporting == is_reporting)
+        for is_reporting in (True, False)
         for each in monitor.histories.values()
     ]
     empty = pl.DataFrame(schema={"name": pl.String, "warmup": pl.Float64, "flags": pl.Int64})
@@ -143,7 +144,8 @@ def overview(monitor: Monitor, *, find: str = "", incidents: int, keys: int) -> 
     fits = (
         pl.col("name").str.to_lowercase().str.contains(find.lower(), literal=True) if find else pl.lit(True)
     )
-    found_incidents, found_keys = table.frame.filter(fits), key_table(monitor, table).filter(fits)
+    all_keys = key_table(monitor, table)
+    found_incidents, found_keys = table.frame.filter(fits), all_keys.filter(fits)
     # A list that is reordered every second cannot be clicked on, so only a finished run is ranked by flags.
     flags = pl.col("flags").fill_null(0) * monitor.finished
     is_exact, length = pl.col("name") == find, pl.col("name").str.len_bytes()
@@ -155,6 +157,8 @@ def overview(monitor: Monitor, *, find: str = "", incidents: int, keys: int) -> 
         "incidents_found": len(found_incidents),
         "keys": key_summaries(monitor, first_keys),
         "keys_found": len(found_keys),
+        "models": all_keys["warmup"].count(),
+        "warming": (all_keys["warmup"] < 1).sum(),
     }
 
 
@@ -176,8 +180,6 @@ def _totals(monitor: Monitor) -> dict[str, Any]:
         "row_seconds": monitor.row_seconds,
         "cut_short": monitor.cut_short,
         "muted": tally.muted - monitor.cut_short,
-        "models": monitor.models,
-        "warming": monitor.warming,
         "warmup": max((each.warmup.max(initial=0) for each in histories), default=0),
         "left_out": tally.left_out.records,
         "mutes": list(map(str, monitor.mutes)),

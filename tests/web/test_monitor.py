@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from streammahal.records.batch import Batch, Partition, Reject
+from streammahal.stream.pipeline import Pipeline
+from streammahal.stream.settings import ModelSettings
 from streammahal.web import history
 from streammahal.web.details import find_incident, incident_details, key_details
 from streammahal.web.incident_plots import MARGIN
@@ -132,6 +134,20 @@ def test_a_revoked_partition_takes_its_models_and_open_incidents_along():
         feed.play([])
         assert (listed(), feed.monitor.open_incidents) == ([["t[1]"]] * 2, 1)
         assert details_of(feed, feed.incidents[1])["key"] == "t[1]"
+
+
+def test_a_key_is_shown_as_on_its_own_partition_where_all_start_from_one_trained_model():
+    values, keys = fleet(2, 200)
+    trained = Pipeline.start(ModelSettings(textbook=True), keyed=True)
+    trained.step(next(batches(values, keys)))
+    origins = [Partition("t", number) for number in range(3)]
+    values[-1] += 1000
+    with feeding(pipelines={each: Pipeline(trained.model.with_settings()) for each in origins}) as feed:
+        feed.play(batches(values[1::2], keys[1::2], origin=origins[1]))
+    run = overview(feed.monitor, incidents=9, keys=9)
+    assert run["models"] == 2
+    assert {each["key"]: each["flags"] for each in run["keys"]} == {"pump-0": 0, "pump-1": 1}
+    assert len(key_details(feed.monitor, IncidentTable(feed.monitor), "pump-1")["rows"]["position"]) == 200
 
 
 def test_reasons_are_counted_by_kind_and_the_kinds_are_bounded():
