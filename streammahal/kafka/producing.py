@@ -11,7 +11,9 @@ from streammahal.errors import InputError
 from streammahal.kafka.cluster import Cluster, Topic, message_limit
 from streammahal.kafka.internals import force_close
 from streammahal.kafka.writer import Message, open_producer, send_and_wait
+from streammahal.records.batch import Raw
 from streammahal.records.decoder import Decoder
+from streammahal.records.rows import Messages
 from streammahal.records.settings import Needs, RecordSettings
 
 _PATIENCE_SECONDS = 60
@@ -48,7 +50,8 @@ def _keyed(topic: str, chunks: Iterable[list[bytes]], key: tuple[str, ...]) -> I
     for values in chunks:
         keys: dict[int, bytes] = {}
         if key:
-            batch = decoder.decode_messages(values, np.arange(len(values)))
+            # Without notices, which would call the other fields left out, though records are sent whole.
+            batch = decoder.read(Messages(Raw.of_messages(values)), np.arange(len(values)))
             assert batch.keys is not None
             keys = dict(zip(batch.positions.tolist(), batch.keys.cast(pl.Binary), strict=True))
             has_keys = has_keys or bool(keys)

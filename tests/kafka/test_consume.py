@@ -61,7 +61,8 @@ def test_a_changing_schema_gives_the_files_verdicts_across_a_restart(new_topic, 
 def test_the_demo_fleet_is_keyed_and_its_topic_is_created(new_topic):
     topic = new_topic()
     topic.name += "-fleet"
-    assert "Created topic" in topic.run("produce", "--partitions", 3).stderr
+    said = topic.run("produce", "--partitions", 3).stderr
+    assert "Created topic" in said and "left out" not in said
     worker = topic.consume("--message-key", "--emit", "incidents")
     assert "shows up on partitions" not in worker.stderr
     records = topic.records("incidents")
