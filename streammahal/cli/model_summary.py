@@ -67,7 +67,7 @@ def summarise(pipeline: Pipeline, key: str | None = None) -> ModelSummary | Flee
     if key is None:
         first = {name: model[keys[name]] for name in sorted(keys)[:LISTED]}
         return FleetSummary(
-            rows=model.rows,
+            rows=int(model.rows_by_key.sum()),
             settings=model.settings,
             open_incidents=list(incidents),
             features=[str(name) for name in model.features],

@@ -36,6 +36,7 @@ def _of_model(model: ModelSummary) -> list[str | Table]:
     parts: list[str | Table] = [
         f"A model of {len(model.features):,} features, learned from {model.rows:,} rows. {state}",
         _table(("Feature", "Mean", "Std. dev.", "Std. dev. given the others"), features),
+        "Any cycles are taken out, and a running total is given as its rate.",
     ]
     if model.correlations:
         pairs = ((" and ".join(each.features), f"{each.correlation:+.3f}") for each in model.correlations)

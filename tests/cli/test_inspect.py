@@ -73,6 +73,12 @@ def test_keys_that_are_numbers_can_be_named(inspect):
     assert json.loads(inspect(fleet, "--key", "7"))["rows"] == 2
 
 
+def test_a_fleet_counts_the_rows_of_the_keys_that_it_holds(inspect):
+    fleet = KeyedDetector()
+    fleet.process(readings(3), [7, 7, 8])
+    assert json.loads(inspect(fleet.subset([7]).merge(fleet.subset([8]))))["rows"] == 3
+
+
 def test_another_kind_of_file_is_refused(tmp_path):
     (tmp_path / "in.csv").write_text("a,b\n1,2\n")
     with pytest.raises(ModelFileError, match="not a streammahal model"):
