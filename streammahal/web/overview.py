@@ -109,7 +109,7 @@ def summary_of(held: Held) -> dict[str, Any]:
 
 
 def key_table(monitor: Monitor, incidents: IncidentTable) -> pl.DataFrame:
-    """A row for each key, with no `warmup` if it was left out. Of its models, one that gets records counts."""
+    """A row for each key, from the partition that gets its records. One that was left out has no `warmup`."""
     left_out = pl.DataFrame({"name": monitor.left_out}, {"name": pl.String})
     frames = [
         pl.DataFrame(
