@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
+from llvmlite.binding import Linkage, create_new_module_pass_manager
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
@@ -16,6 +17,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fast-math: NaN marks a missing value, and results must not depend on how a loop was unrolled.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+class _Distinct(ir.MDValue):  # type: ignore[misc]
+    def descr(self, buffer: list[str]) -> None:
+        buffer.append("distinct ")
+        super().descr(buffer)
 
 
 class _Unbuilt(JITCodeLibrary):  # type: ignore[misc]
@@ -36,18 +43,12 @@ class _Unbuilt(JITCodeLibrary):  # type: ignore[misc]
         return SimpleNamespace(set_env=lambda *_: None)
 
 
-class _StepCompiler(Compiler):  # type: ignore[misc]
-    library: type[_Unbuilt] = _Unbuilt
-
-    def compile_extra(self, function: Any) -> Any:
-        self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
-        return super().compile_extra(function)
-
-
-class _Distinct(ir.MDValue):  # type: ignore[misc]
-    def descr(self, buffer: list[str]) -> None:
-        buffer.append("distinct ")
-        super().descr(buffer)
+class _Called(_Unbuilt):
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if function.blocks:
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
 
 
 class _Vectorised(_Unbuilt):
@@ -57,6 +58,7 @@ class _Vectorised(_Unbuilt):
         accesses, loop = (_Distinct(module, [], name=f"{len(module.metadata)}") for _ in range(2))
         hints = [
             ("llvm.loop.parallel_accesses", accesses),
+            ("llvm.loop.vectorize.enable", ir.IntType(1)(1)),
             ("llvm.loop.vectorize.width", ir.IntType(32)(8)),
             ("llvm.loop.interleave.count", ir.IntType(32)(1)),
             ("llvm.loop.unroll.disable",),
@@ -72,11 +74,33 @@ class _Vectorised(_Unbuilt):
         super().add_ir_module(module)
 
 
-class _VectorisingCompiler(_StepCompiler):
-    library = _Vectorised
+class _Whole(JITCodeLibrary):  # type: ignore[misc]
+    """A kernel and its steps, optimised as one program, so that a constant reaches every routine."""
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = Linkage.internal
+        passes, builder = self._codegen._module_pass_manager(opt=2, loop_vectorize=False, slp_vectorize=False)
+        # Steps return their results through memory, which hides constants until they are merged.
+        merging = create_new_module_pass_manager()
+        merging.add_always_inliner_pass()
+        merging.add_sroa_pass()
+        merging.run(self._final_module, builder)
+        passes.run(self._final_module, builder)
 
 
-_INNER = {"_nrt": False, "no_cpython_wrapper": True, "pipeline_class": _StepCompiler}
+def _compiler(library: type[JITCodeLibrary]) -> type[Compiler]:
+    class WithLibrary(Compiler):  # type: ignore[misc]
+        def compile_extra(self, function: Any) -> Any:
+            self.state.library = library(self.state.targetctx.codegen(), function.__qualname__)
+            self.state.library.enable_object_caching()
+            return super().compile_extra(function)
+
+    return WithLibrary
+
+
+_INNER = {"_nrt": False, "no_cpython_wrapper": True, "pipeline_class": _compiler(_Unbuilt)}
 
 
 def kernel(function: Function, **options: Any) -> Function:
@@ -95,8 +119,10 @@ def unchecked(function: Function, *arguments: Any) -> Callable[[], Function]:
     """An `in_place` kernel, compiled on demand for one signature.
 
     Its arguments are not checked, which halves the cost of a call: the caller answers for their types.
+    Only its `by_feature` loops are vectorised.
     """
-    return cache(lambda: cast(Any, in_place(function)).compile(arguments))
+    options = {"_nrt": False, "pipeline_class": _compiler(_Whole)}
+    return cache(lambda: cast(Any, kernel(function, **options)).compile(arguments))
 
 
 def step(function: Function) -> Function:
@@ -106,7 +132,8 @@ def step(function: Function) -> Function:
 
 def routine(function: Function) -> Function:
     """A step that is large or rare, so it is called, not merged: that keeps compiling quick."""
-    return cast(Function, numba.njit(**_OPTIONS, **_INNER)(function))
+    options = _OPTIONS | _INNER | {"pipeline_class": _compiler(_Called)}
+    return cast(Function, numba.njit(**options, forceinline=False)(function))
 
 
 def by_feature(function: Function) -> Function:
@@ -114,5 +141,5 @@ def by_feature(function: Function) -> Function:
 
     It is compiled to take eight features at once. The padding acts as features that never have a value.
     """
-    options = _OPTIONS | _INNER | {"pipeline_class": _VectorisingCompiler}
+    options = _OPTIONS | _INNER | {"pipeline_class": _compiler(_Vectorised)}
     return cast(Function, numba.njit(**options, forceinline=True)(function))

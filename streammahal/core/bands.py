@@ -11,6 +11,7 @@ from streammahal.core.judge import describe_features
 from streammahal.core.measure import own_precision
 from streammahal.core.model import Model
 from streammahal.core.row import JUMP, LEVEL, Row
+from streammahal.core.stages import jump
 from streammahal.core.state import Rules, Work
 
 LEVEL_DEPARTURE, LEVEL_REACH, JUMP_DEPARTURE, JUMP_REACH = range(4)
@@ -27,15 +28,15 @@ def write_bands(model: Model, rules: Rules, row: Row, work: Work, bands: Singles
 
 @by_feature
 def _write_each(model: Model, rules: Rules, row: Row, work: Work, bands: Singles) -> None:
-    width, level, jump = row.width, math.sqrt(row.threshold_sq[LEVEL]), math.sqrt(row.threshold_sq[JUMP])
+    width, level, jump_sq = row.width, math.sqrt(row.threshold_sq[LEVEL]), row.threshold_sq[JUMP]
     for j in range(width):
         scale = row.span[j] * row.unit[j] if row.is_judged[j] | row.is_resting[j] else math.nan
         sd = row.residual_sd[j]
         bands[LEVEL_DEPARTURE * width + j] = scale * (row.residual[j] * sd if sd else work.deviation[j])
         bands[LEVEL_REACH * width + j] = scale * sd * level
-        scale = scale if rules.smooth & (row.jump_sd[j] > 0) else math.nan
+        scale = scale if rules.smooth & jump.is_judged(model.jump, row, j) else math.nan
         bands[JUMP_DEPARTURE * width + j] = scale * row.departure[JUMP * width + j]
-        bands[JUMP_REACH * width + j] = scale * row.jump_sd[j] * jump
+        bands[JUMP_REACH * width + j] = scale * math.sqrt(jump_sq / row.jump_precision[j])
 
 
 @routine
@@ -43,8 +44,8 @@ def leave_out_gross(model: Model, rules: Rules, row: Row, work: Work, bands: Sin
     """Call it once the level is explained, so that a gross value does not throw the other features' bands."""
     for j in range(row.size):
         if row.residual_sd[j]:
-            scale, sd = row.span[j] * row.unit[j], model.moments.sd[j]
+            scale = row.span[j] * row.unit[j]
+            bands[LEVEL_DEPARTURE * row.width + j] = scale * row.departure[LEVEL * row.width + j]
             if work.counted[j]:
                 sd = 1.0 / (math.sqrt(own_precision(model.moments, rules, work, j)) * work.spread[j])
-            bands[LEVEL_DEPARTURE * row.width + j] = scale * row.departure[LEVEL * row.width + j]
-            bands[LEVEL_REACH * row.width + j] = scale * sd * math.sqrt(row.threshold_sq[LEVEL])
+                bands[LEVEL_REACH * row.width + j] = scale * sd * math.sqrt(row.threshold_sq[LEVEL])

@@ -2,7 +2,8 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,10 @@ class Bank:
         self.profiles = ProfileTable(0, self.width, has_period=has_period)
         self.setups: Floats = np.zeros((0, 0))
 
+    @cached_property
+    def kernel(self) -> Callable[[Any, Any], tuple[int, int]]:
+        return compiled_run(self.width)
+
     @property
     def fields(self) -> Any:
         """The models as a structured array that shares their memory."""
@@ -58,6 +63,7 @@ class Bank:
                 self.models[: self.count] = old[: self.count]
             else:
                 self.width = width
+                vars(self).pop("kernel", None)
                 self.restore(arrays)
             if had_profiles:
                 self.make_room_for_profiles()
@@ -109,7 +115,7 @@ class Bank:
         self, rows: Floats, columns: Ints, contexts: NDArray[np.void], bands: NDArray[np.float32] = NO_BANDS
     ) -> tuple[NDArray[np.void], Floats]:
         """The verdict of each row, and the causes of those that are explained. Fills any `bands`."""
-        run, verdicts, rows = compiled_run(), np.empty(len(rows), VERDICT), with_a_column(rows)
+        verdicts, rows = np.empty(len(rows), VERDICT), with_a_column(rows)
         arrays, causes = (self.models, self.profiles.rows, self.setups), np.empty((0, CAUSE_ROWS, self.width))
         done = explained = 0
         while done < len(rows):
@@ -118,7 +124,7 @@ class Bank:
             causes[:explained] = old
             rest = contexts if len(contexts) == 1 else contexts[done:]
             outputs = verdicts[done:], causes[explained:], bands[done:]
-            more_done, more = run(*arrays, rows[done:], columns, rest, *outputs)
+            more_done, more = self.kernel(arrays, (rows[done:], columns, rest, *outputs))
             done, explained = done + more_done, explained + more
         return verdicts, causes[:explained]
 

@@ -31,9 +31,9 @@ def drop_harmless(moments: Moments, rules: Rules, row: Row, work: Work) -> None:
     for signal in range(SIGNALS):
         for j in range(row.size):
             departure = row.departure[JUMP * row.width + j] if signal == SURPRISE else work.deviation[j]
-            z = row.z[signal * row.width + j]
+            z = row.signal_sq[signal * row.width + j]
             if rules.direction[j] * z < 0 or is_harmless(rules, row, j, departure):
-                row.z[signal * row.width + j] = 0.0
+                row.signal_sq[signal * row.width + j] = 0.0
 
 
 @step

@@ -11,7 +11,7 @@ from streammahal.core.blocks import Vector
 from streammahal.core.harmless import drop_harmless
 from streammahal.core.lanes import ahead
 from streammahal.core.linear import clear, copy_multiple, largest_of
-from streammahal.core.measure import measure, own_precision
+from streammahal.core.measure import measure, own_precisions
 from streammahal.core.model import Model
 from streammahal.core.moments import sample_size
 from streammahal.core.row import JUMP, LEVEL, NO_TEST, SHIFT, TESTS, Row
@@ -31,7 +31,7 @@ from streammahal.core.stages import (
     totals,
 )
 from streammahal.core.stages.profiles import Profiles
-from streammahal.core.state import MAHALANOBIS, Moments, Rules, Work
+from streammahal.core.state import Moments, Rules, Work
 from streammahal.core.threshold import ALPHA, GUARD, MINOR_TESTS, set_limits, single_limit
 
 
@@ -65,7 +65,7 @@ def judge(
         _report_worst(model, row, work, verdict)
 
 
-@routine
+@step
 def _prepare(model: Model, profiles: Profiles, rules: Rules, row: Row, context: Any) -> None:
     clock.tell(model.clock, row, context.time)
     row.utc_offset, row.mode = context.utc_offset, model.modes.current
@@ -82,8 +82,10 @@ def set_level_limits(model: Model, rules: Rules, row: Row, work: Work, table: Ve
     row.sample = sample_size(model.moments) if rules.calibrate and model.moments.warm else math.inf
     set_limits(work, table, row.sample)
     row.distance_sq[LEVEL] = work.distance_sq
-    row.threshold_sq[LEVEL] = work.limits[ALPHA] * tail.factor(
-        model.tail, LEVEL, work.law_dof, rules.tail_reach
+    factor = tail.factor(model.tail, LEVEL, work.law_dof)
+    row.gaussian_sq[LEVEL], row.guard_sq[LEVEL] = work.limits[GUARD], work.limits[GUARD] * factor
+    row.threshold_sq[LEVEL] = work.limits[ALPHA] * (
+        factor**rules.tail_reach if rules.tail_reach < 1 < factor else factor
     )
 
 
@@ -92,18 +94,16 @@ def _test(model: Model, rules: Rules, row: Row, work: Work, table: Vector) -> bo
     """Put the measured row to every test. Returns whether to measure it again, in another mode."""
     moments = model.moments
     describe_features(model, rules, row, work)
-    row.guard_sq[LEVEL] = work.limits[GUARD] * tail.factor(model.tail, LEVEL, work.law_dof, 1.0)
-    row.gaussian_sq[LEVEL] = work.limits[GUARD]
     row.worst_ratio = row.ratio[LEVEL] = work.distance_sq / row.guard_sq[LEVEL]
     if rules.smooth:
-        jump.measure(model.jump, row, moments, work)
+        jump.measure(model.jump, row, work)
         shift.measure(model.shift, rules, row, moments, work)
         stuck.measure(model.stuck, row)
     for test in range(JUMP, TESTS):
         largest = largest_of(ahead(row.z_sq, test * row.width), row.width) if rules.smooth else 0.0
         tries = _tries(row, test)
         row.gaussian_sq[test] = single_limit(table, row.width, tries, GUARD)
-        factor = tail.factor(model.tail, test, 1.0, 1.0)
+        factor = tail.factor(model.tail, test, 1.0)
         row.guard_sq[test] = factor * row.gaussian_sq[test]
         row.threshold_sq[test] = factor * single_limit(table, row.width, tries, ALPHA)
         row.distance_sq[test] = largest = min(largest, 1e300)
@@ -123,12 +123,7 @@ def _tries(row: Row, test: int) -> int:
 
 @step
 def describe_features(model: Model, rules: Rules, row: Row, work: Work) -> None:
-    moments = model.moments
-    is_plain = rules.metric == MAHALANOBIS and not work.eliminated
-    for j in range(row.size if moments.warm else 0):
-        row.precision[j] = (
-            moments.inverse[j * (row.width + 1)] if is_plain else own_precision(moments, rules, work, j)
-        )
+    own_precisions(model.moments, rules, work, row.precision)
     _describe_each(model, rules, row, work)
 
 
@@ -136,13 +131,16 @@ def describe_features(model: Model, rules: Rules, row: Row, work: Work) -> None:
 def _describe_each(model: Model, rules: Rules, row: Row, work: Work) -> None:
     moments, features, readings = model.moments, 0, 0
     for j in range(row.width):
-        row.floor[j] = max(steps.floor(model.steps, j), rules.resolution[j] / row.unit[j])
+        row.floor[j] = max(steps.floor(model.steps, j), rules.resolution[j] * row.per_unit[j])
         is_judged = row.is_judged[j] = (work.present[j] > 0) & (moments.role[j] != 0)
         features += is_judged
         readings += (is_judged & (moments.role[j] > 0)) | row.is_resting[j]
-        has_residual, scaled_sd = is_judged & (work.counted[j] != 0), 1.0 / math.sqrt(row.precision[j])
-        row.residual[j] = work.solved[j] * scaled_sd if has_residual else 0.0
-        row.residual_sd[j] = scaled_sd / work.spread[j] if has_residual else 0.0
+        has_residual, sd = (
+            is_judged & (work.counted[j] != 0),
+            1.0 / (math.sqrt(row.precision[j]) * work.spread[j]),
+        )
+        row.residual[j] = work.solved[j] * work.spread[j] * sd if has_residual else 0.0
+        row.residual_sd[j] = sd if has_residual else 0.0
     row.features, row.readings = features, readings
 
 

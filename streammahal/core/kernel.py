@@ -1,11 +1,10 @@
 """The compiled loop behind every interface: judge a row, explain it, learn it."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from numba import from_dtype, types
-from numpy.typing import NDArray
 
 from streammahal.arrays import Floats, Ints
 from streammahal.compiling.jit import in_place, step, unchecked
@@ -32,18 +31,13 @@ def _number(context: Any) -> int:
 
 
 @step
-def _run_rows(
-    models: Floats,
-    profiles: Floats,
-    setups: Floats,
-    rows: Floats,
-    columns: Ints,
-    contexts: Any,
-    verdicts: Any,
-    causes: Floats,
-    bands: NDArray[np.float32],
-    width: int,
-) -> tuple[int, int]:
+def _run_rows(bank: Any, batch: Any, width: int) -> tuple[int, int]:
+    """Take `rows` through the models; stop early when `causes` is full.
+
+    There is a context for each row, or one for all. `columns` gives each feature's column in `rows`, or -1.
+    `bands` is empty unless they are wanted. Returns the rows done and the causes written.
+    """
+    (models, profiles, setups), (rows, columns, contexts, verdicts, causes, bands) = bank, batch
     size, explained, stride = len(columns), 0, int(len(contexts) > 1)
     _, row, work, _ = open_setup(setups, 0, width, size)
     prepare_input(rows, columns, work)
@@ -103,41 +97,33 @@ def _send_for(models: Floats, number: int) -> None:
         prefetch(ahead(start(models), number * models.shape[1] + line * LANES))
 
 
-def _run(
-    models: Floats,
-    profiles: Floats,
-    setups: Floats,
-    rows: Floats,
-    columns: Ints,
-    contexts: Any,
-    verdicts: Any,
-    causes: Floats,
-    bands: NDArray[np.float32],
-) -> tuple[int, int]:
-    """Take `rows` through the models; stop early when `causes` is full.
-
-    There is a context for each row, or one for all. `columns` gives each feature's column in `rows`, or -1.
-    `bands` is empty unless they are wanted. Returns the rows done and the causes written.
-    """
-    arguments = models, profiles, setups, rows, columns, contexts, verdicts, causes, bands
-    width = causes.shape[2]
-    # The same code twice over: with the width known, the loops of the linear algebra disappear.
-    return _run_rows(*arguments, width) if width > LANES else _run_rows(*arguments, LANES)
+def _run_narrow(bank: Any, batch: Any) -> tuple[int, int]:
+    """With the width known, the loops over it disappear."""
+    return _run_rows(bank, batch, LANES)
 
 
-_MATRIX = types.float64[:, ::1]
-compiled_run = unchecked(
-    _run,
-    _MATRIX,
-    _MATRIX,
-    _MATRIX,
-    types.Array(types.float64, 2, "A", readonly=True),
-    types.int64[::1],
-    from_dtype(CONTEXT)[::1],
-    from_dtype(VERDICT)[::1],
-    types.float64[:, :, ::1],
-    types.float32[:, :, ::1],
+def _run_wide(bank: Any, batch: Any) -> tuple[int, int]:
+    causes = batch[4]
+    return _run_rows(bank, batch, causes.shape[2])
+
+
+_BANK = types.UniTuple(types.float64[:, ::1], 3)
+_BATCH = types.Tuple(
+    [
+        types.Array(types.float64, 2, "A", readonly=True),
+        types.int64[::1],
+        from_dtype(CONTEXT)[::1],
+        from_dtype(VERDICT)[::1],
+        types.float64[:, :, ::1],
+        types.float32[:, :, ::1],
+    ]
 )
+_narrow, _wide = unchecked(_run_narrow, _BANK, _BATCH), unchecked(_run_wide, _BANK, _BATCH)
+
+
+def compiled_run(width: int) -> Callable[[Any, Any], tuple[int, int]]:
+    """`_run_rows` for this width. It is compiled when first needed."""
+    return _wide() if width > LANES else _narrow()
 
 
 @in_place

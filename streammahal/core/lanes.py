@@ -154,6 +154,11 @@ def total(_: Any, a: Any) -> Any:
 
 
 @_function
+def product(_: Any, a: Any) -> Any:
+    return types.float64(a), _across(ir.IRBuilder.fmul)
+
+
+@_function
 def largest(_: Any, a: Any) -> Any:
     return types.float64(a), _across(
         lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b)
@@ -191,6 +196,20 @@ def gather(_: Any, pointer: Any, offsets: Any) -> Any:
         return vector
 
     return _lanes(pointer, offsets), generate
+
+
+@_function
+def strided(_: Any, pointer: Any, stride: Any) -> Any:
+    """Eight floats that lie `stride` apart."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        vector = _ZERO
+        for lane in map(_INDEX, range(LANES)):
+            number = builder.load(builder.gep(arguments[0], [builder.mul(arguments[1], lane)]))
+            vector = builder.insert_element(vector, number, lane)
+        return vector
+
+    return _lanes(pointer, types.intp), generate
 
 
 @_function

@@ -38,6 +38,8 @@ from streammahal.core.tuning import HABIT_ROWS
 
 EARLY_ROWS = 20
 """Until then, all features start again together, which keeps their relations exact."""
+MOST_CYCLES = 2.5
+"""A lasting change is accepted within these, before a profile would take it over unannounced."""
 LONGEST_RUN = 12
 """Runs are counted no further, so that habits are learned again soon after a fault."""
 
@@ -96,7 +98,7 @@ def _follow(
         return 0.0
     moments.rows += learns
     learning.run = max(min(learning.run + (1 if row.worst_ratio > 1 else -1), LONGEST_RUN), 0)
-    is_habit = learning.run <= HABIT_ROWS
+    row.is_in_fault = learning.run > HABIT_ROWS
     trust = _trust(model, rules, row, work) if learns else 0.0
     if row.turns_chronic or (trust > 0 and row.is_far and model.comeback.evidence):
         model.comeback.evidence, verdict.is_new_normal = 0.0, True
@@ -105,11 +107,15 @@ def _follow(
     modes.follow(model.modes, row, moments.rows, trust > 0)
     if rules.calibrate and learns and moments.warm:
         tail.learn(model.tail, row, work.law_dof, row.is_trimming)
+    row.relearn_after = rules.relearn_after
     if rules.robust and moments.warm and counts:
-        new_normal.follow(model.new_normal, rules, row, moments)
-        row.is_revised |= learns and new_normal.is_due(model.new_normal, rules, moments)
+        if row.has_profiles and row.worst_ratio > 1:
+            latest = MOST_CYCLES * cycles.shortest_upset(profiles, rules, row)
+            row.relearn_after = min(row.relearn_after, max(latest, moments.warm_at))
+        new_normal.follow(model.new_normal, row, moments)
+        row.is_revised |= learns and new_normal.is_due(model.new_normal, row, moments)
     if rules.smooth:
-        _follow_signals(model, row, work, learns and is_habit, counts, verdict)
+        _follow_signals(model, row, work, learns and not row.is_in_fault, counts, verdict)
         stuck.follow(model.stuck, row, learns)
         _follow_meanings(model, profiles, rules, row, learns, verdict)
     return trust
@@ -127,7 +133,7 @@ def _follow_signals(model: Model, row: Row, work: Work, is_habit: bool, counts: 
         return
     score.follow(model.score, row, is_habit)
     if counts:
-        rarity.learn(model.rarity, row, verdict.is_outlier, model.learning.run <= HABIT_ROWS)
+        rarity.learn(model.rarity, row, verdict.is_outlier, not row.is_in_fault)
     if verdict.rarity >= comeback.WATCH_FROM:
         comeback.watch(model.comeback, row, moments, work, int(verdict.reason))
     verdict.is_new_normal |= comeback.has_stayed_away(model.comeback, row, work, verdict.is_outlier)

@@ -17,6 +17,7 @@ from streammahal.core.lanes import (
     repeat,
     row_totals,
     store,
+    strided,
     total,
     where,
 )
@@ -28,6 +29,15 @@ def dot(a: Vector, b: Vector, width: int) -> float:
     for j in range(0, width, LANES):
         products = multiply_add(load(a, j), load(b, j), products)
     result: float = total(products)
+    return result
+
+
+@step
+def sum_of(vector: Vector, width: int) -> float:
+    sums = repeat(0.0)
+    for j in range(0, width, LANES):
+        sums += load(vector, j)
+    result: float = total(sums)
     return result
 
 
@@ -118,6 +128,12 @@ def add_outers_to_tile(
 @step
 def entry(symmetric: Matrix, i: int, j: int, width: int) -> float:
     return symmetric[max(i, j) * width + min(i, j)]
+
+
+@step
+def copy_diagonal(diagonal: Vector, matrix: Matrix, width: int) -> None:
+    for j in range(0, width, LANES):
+        store(diagonal, j, strided(ahead(matrix, j * (width + 1)), width + 1))
 
 
 @step

@@ -1,9 +1,10 @@
 """A row's distance from the moments."""
 
 from streammahal.compiling.jit import routine, step
+from streammahal.core.blocks import Vector
 from streammahal.core.inverse import eliminate
 from streammahal.core.lanes import LANES, any_of, load, repeat, store, total, where
-from streammahal.core.linear import dot, multiply
+from streammahal.core.linear import copy_diagonal, dot, multiply
 from streammahal.core.moments import centre, complete_scatter, fill_gaps, noise_sq
 from streammahal.core.state import ACTIVE, EUCLIDEAN, FLAT, MAHALANOBIS, Moments, Rules, Work
 from streammahal.core.threshold import fit_quadratic_form
@@ -80,6 +81,13 @@ def own_precision(moments: Moments, rules: Rules, work: Work, j: int) -> float:
     for k in range(work.eliminated):
         precision -= work.factor[k * width + j] ** 2
     return max(precision, 1e-15 * whole)
+
+
+@step
+def own_precisions(moments: Moments, rules: Rules, work: Work, precisions: Vector) -> None:
+    copy_diagonal(precisions, moments.inverse, moments.width)
+    for j in range(moments.size if work.eliminated or rules.metric != MAHALANOBIS else 0):
+        precisions[j] = own_precision(moments, rules, work, j)
 
 
 @step

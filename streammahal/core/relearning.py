@@ -19,7 +19,7 @@ MOST_WANDER = 100.0
 @routine
 def start_afresh(model: Model, rules: Rules, row: Row, work: Work, verdict: Any) -> None:
     """Accept a new normal that is due, and start again on features that have changed in meaning."""
-    if rules.robust and new_normal.is_due(model.new_normal, rules, model.moments):
+    if rules.robust and new_normal.is_due(model.new_normal, row, model.moments):
         accept(model, rules, work)
         verdict.is_new_normal = True
     for j in range(row.size):

@@ -83,6 +83,8 @@ class Row(Block):
     daily: Vector
     periodic: Vector
     cycle_input: Vector
+    cycle_rival: Vector
+    cycle_spare: Annotated[Vector, 3]
 
     # modes
     mode: int
@@ -90,6 +92,7 @@ class Row(Block):
     has_left_rest: bool
     is_resting: Flags
     offset: Vector
+    per_unit: Vector
     unit: Vector
     """value = season + offset + unit * the number that the moments see. Later fields are on that scale."""
     move: Vector
@@ -110,11 +113,11 @@ class Row(Block):
     residual_sd: Vector
 
     # jumps, shifts and stuck readings
-    z: Annotated[Vector, SIGNALS]
-    """Each signal in its own standard deviations; 0 where it is not judged."""
+    signal_sq: Annotated[Vector, SIGNALS]
+    """Each signal's z^2, with the sign of z; 0 where it is not judged. Squares spare the roots."""
     average: Annotated[Vector, 2]
-    jump_sd: Vector
-    """0 where no jump is judged."""
+    jump_precision: Vector
+    """1 / the variance of a surprise."""
     departure: Annotated[Vector, TESTS]
     """Under each test, how far each feature is from what was expected."""
     z_sq: Annotated[Vector, TESTS]
@@ -146,6 +149,9 @@ class Row(Block):
 
     # learning
     may_have_totals: bool
+    is_in_fault: bool
+    """Whether the row lies beyond the first few of a run of flags."""
+    relearn_after: float
     is_far: bool
     turns_chronic: bool
     is_trimming: bool

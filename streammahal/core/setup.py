@@ -31,7 +31,7 @@ def make_setups(rule_sets: Sequence[Mapping[str, Any]], size: int) -> Floats:
             Rules.part(fields, name, size)[...] = rules.get(name, 0)
     # The textbook method skips the stages, which leaves each reading as it is.
     row = Row.records(setups[:1, Rules.length(width) :][:, : Row.length(width)], width)
-    row["unit"] = row["span"] = 1.0
+    row["unit"] = row["per_unit"] = row["span"] = 1.0
     return setups
 
 

@@ -34,7 +34,7 @@ LEAST_EVIDENCE = 4.8
 """The evidence that a stream with no habits is taken to show once in a thousand rows."""
 EVIDENCE_A_FEATURE = 0.06
 """Each feature adds this to it."""
-YOUNG_ROWS = 400.0
+YOUNG_ROWS = 350.0
 """A model of this age needs twice the evidence."""
 NOVELTY_FACTOR = 2.0
 """A value well beyond the range seen is this many times rarer, and one well inside it as many times less."""

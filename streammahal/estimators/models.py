@@ -16,7 +16,6 @@ from streammahal.arrays import Floats, Ints
 from streammahal.core import summary
 from streammahal.core.bank import NO_BANDS, Bank, check_room
 from streammahal.core.blocks import BY_FEATURE, Field
-from streammahal.core.kernel import compiled_run
 from streammahal.core.limits import LARGEST
 from streammahal.core.model import Model
 from streammahal.core.row import CAUSE_ROWS, CONTEXT, FOLLOW, LEARN, SCORE, VERDICT
@@ -146,24 +145,14 @@ class Models:
         self, action: int, time: Any = None, number: int = 0, rule_set: int = 0, explain: bool = False
     ) -> None:
         """Run the record that was taken."""
-        bank, context = self.bank, _UNTIMED[action]
+        bank, batch = self.bank, self._untimed_batches[action]
         if time is not None or number or rule_set or explain or self._has_period:
-            (seconds, offset), context = as_time(time), self._context
+            (seconds, offset), batch = as_time(time), self._batch
             if timezone := self.rule_sets[rule_set].get("timezone"):
                 offset = offset_in(timezone, seconds // ZONE_STEP)
             self._expect_times(is_timed=time is not None)
             _write_context(self._context_bytes, 0, number, seconds, offset, rule_set, action, explain)
-        compiled_run()(
-            bank.models,
-            bank.profiles.rows,
-            bank.setups,
-            self.row,
-            self.in_order,
-            context,
-            self._verdict,
-            self._causes,
-            NO_BANDS,
-        )
+        bank.kernel((bank.models, bank.profiles.rows, bank.setups), batch)
 
     def _expect_times(self, *, is_timed: bool) -> None:
         if self._has_period or (is_timed and (self.overrides or self.settings.get("smooth"))):
@@ -175,8 +164,7 @@ class Models:
             )
 
     def score(self) -> float:
-        score: float = _read_verdict(self._verdict_bytes)[2]
-        return score
+        return self._scores[0]
 
     def verdict(self, rule_set: int = 0) -> Verdict:
         record = _read_verdict(self._verdict_bytes)
@@ -300,6 +288,11 @@ class Models:
         self._context = np.zeros(1, CONTEXT)
         self._context_bytes = self._context.view(np.uint8).data
         self.in_order, self._causes = np.arange(size), np.zeros((1, CAUSE_ROWS, self.bank.width))
+        self._scores = self._verdict["score"].data.cast("B").cast("d")
+        *self._untimed_batches, self._batch = (
+            (self.row, self.in_order, context, self._verdict, self._causes, NO_BANDS)
+            for context in (*_UNTIMED, self._context)
+        )
         self._size, self._pack = size, struct.Struct(f"{size}d").pack_into
         lanes = self.lanes
         self._values = itemgetter(*lanes) if size > 1 else lambda x: [x[name] for name in lanes]

@@ -23,6 +23,7 @@ from streammahal.estimators.verdicts import Verdicts
 from streammahal.records.batch import Batch, Partition
 from streammahal.records.schema import Schema
 from streammahal.records.settings import RecordSettings
+from streammahal.records.times import LEAST_EPOCH
 from streammahal.shaping.settings import WindowSettings
 from streammahal.shaping.shaper import Shaper
 from streammahal.storage import State, refusing_damage
@@ -250,8 +251,10 @@ class Pipeline:
         return (*self._configured_mutes, *self._commanded.mutes)
 
     def mute_status(self, mute: Mute) -> str:
-        """By the stream's own time, which runs on from its last record."""
-        return status(mute, time.time() + self._ahead, self._timezone)
+        """By the stream's own time, which runs on from its last record. One not yet reached is not over."""
+        now = status(mute, time.time() + self._ahead, self._timezone)
+        is_ahead = LEAST_EPOCH <= self.last_time < mute.span(self._timezone)[0]
+        return "scheduled" if now == "over" and is_ahead else now
 
     def active_mutes(self) -> list[Mute]:
         return [mute for mute in self.mutes if self.mute_status(mute) == "active"]

@@ -34,6 +34,32 @@ def outage_at_the_evening_peak(rng):
     seen.is_quiet(at + 2)
 
 
+def _steps_for_good(rng, step, size):
+    times = every(step, 26 * DAY // step)
+    cpu, at = 10 + 50 * demand(times) + rng.normal(0, 2, len(times)), row_at(times, 14, 15)
+    settled, dip = row_at(times, 20, 0), row_at(times, 24, 20)
+    cpu[at:] += size
+    cpu[dip : dip + 6] -= 30
+    seen = see(times, {"cpu": cpu})
+    seen.pages(at, within=2)
+    seen.flags(settled, dip, at_most=0.01)
+    seen.is_quiet(at + 5, dip)
+    seen.pages(dip, within=6)
+    assert "new_normal" in [each.ended_by for each in seen.incidents if each.start == at]
+
+
+@case
+def lasting_step_on_a_daily_cycle(rng):
+    """A release adds to the load for good. It pages once, ends as a new normal, and the cycle still holds."""
+    _steps_for_good(rng, 5 * MINUTE, 100)
+
+
+@case
+def lasting_step_on_a_cycle_of_few_rows(rng):
+    """The same where the profile takes the step over before a mode would."""
+    _steps_for_good(rng, rng.choice([10 * MINUTE, QUARTER, HOUR]), 100)
+
+
 @case
 def outage_in_hourly_readings(rng):
     """Four weeks of hourly readings are enough to page for an empty evening, and to say what was due."""

@@ -36,8 +36,7 @@ class Profile(Stage):
         self.late_rows = self.late_rows + 1 if slot < self.slot and self.late_rows < cycles.MOST_LATE else 0
         return self.late_rows > 0
 
-    def gather(self, value, rival, level):
-        self.anchor = np.where(np.isnan(self.anchor), level, self.anchor)
+    def gather(self, value, rival):
         self.rows += self.compared > 0 or not self.rows
         index, relative = self.slot % self.SLOTS, value - self.anchor
         has = ~np.isnan(relative)
@@ -47,7 +46,7 @@ class Profile(Stage):
         self.rival_total += np.where(has & ~np.isnan(rival), rival, 0)
         self.count += has
 
-    def close_slot(self, elapsed):
+    def close_slot(self, elapsed, is_in_fault):
         """`elapsed` is a share of the cycle."""
         value, trust = self.values[self.slot % self.SLOTS], self.trust[self.slot % self.SLOTS]
         mean, is_known = self.total / self.count, (self.count > 0) & (trust > 0)
@@ -60,7 +59,9 @@ class Profile(Stage):
         votes, near = min(self.votes + 1, profiles.ERROR_MEMORY), profiles.NEAR * self.usual_error
         is_near = is_known & (abs(errors[0]) <= near)
         is_clipped = ~is_near & (near > 0) & (votes >= profiles.LEAST_COMPARED)
-        error = np.where(is_clipped, near, abs(errors[0]))
+        error = np.where(
+            is_clipped, np.where(self.in_use & is_in_fault, self.usual_error, near), abs(errors[0])
+        )
         self.usual_error += np.where(is_known, (error - self.usual_error) / votes, 0)
 
         is_far = (self.count > 0) & ~is_near
@@ -143,6 +144,12 @@ class Cycles:
         row.periodic = self.periodic.at(self._period_slot(time) if self.period else 0)
         return row.calendar + row.periodic
 
+    def shortest_upset(self, is_odd):
+        lengths = {self.day: 24 * HOUR, self.week: 168 * HOUR, self.periodic: self.period}
+        return min(
+            (length for profile, length in lengths.items() if (profile.in_use & is_odd).any()), default=np.inf
+        )
+
     def learn(self, row, moments):
         """Marks the features whose cycles changed in `row.restarts`. Returns whether the clocks changed."""
         if row.utc_offset is not None:
@@ -162,20 +169,22 @@ class Cycles:
     def _learn(self, profile, slot, length, value, rival, row, moments):
         if profile.is_late(slot):
             return
+        level_of_mode = row.offset + (row.unit - 1) * moments.mean
         if slot != profile.slot:
             elapsed = min(abs(slot - profile.slot) * length, length + 3 * row.pace)
             if profile is self.day and row.utc_offset is None:
                 self._watch_clocks(min(elapsed / HOUR, 1))
-            profile.close_slot(elapsed / (length * profile.SLOTS))
+            profile.close_slot(elapsed / (length * profile.SLOTS), row.is_in_fault)
             if profile.is_review_due:
                 changed, mean, variance = profile.review((row.unit * moments.sd) ** 2)
+                mean += ~profile.in_use * level_of_mode
                 changed &= ~self.week.in_use | (profile is not self.day)
                 row.restarts |= changed
                 row.fresh_mean[changed], row.fresh_variance[changed] = mean[changed], variance[changed]
             profile.slot = slot
-        profile.gather(
-            value, rival, np.where(moments.is_warm, row.offset + row.unit * moments.origin, np.nan)
-        )
+            is_first = np.isnan(profile.anchor) & moments.is_warm
+            profile.anchor[is_first] = (row.offset + row.unit * moments.origin)[is_first]
+        profile.gather(value - profile.in_use * level_of_mode, rival)
 
     def _watch_clocks(self, hours):
         as_it_is = self._misfit(0)

@@ -89,7 +89,8 @@ class Rarity(Stage):
         change = (row.unit * row.deviation)[row.leader]
         has_halved_or_more = abs(change) >= abs(row.value[row.leader] - change) / 2
         least *= min(
-            1 + (tuning.YOUNG_ROWS / rows) ** 2, rarity.MOST_MODEST if has_halved_or_more else np.inf
+            1 + (tuning.YOUNG_ROWS / rows) ** 2 / max(row.pace / rarity.SLOW_PACE, 1),
+            rarity.MOST_MODEST if has_halved_or_more else np.inf,
         )
         by_chance = np.exp((test.distance_sq - test.gaussian_sq) / 2) * (
             test.gaussian_sq / test.distance_sq
@@ -120,11 +121,11 @@ class Rarity(Stage):
             self.block_evidence = max(self.block_evidence, row.evidence)
             self.block_level_peak = max(self.block_level_peak, math.sqrt(row.tests["level"].ratio))
         self.rows += 1
+        self.echo *= math.exp(-max(row.pace / rarity.SLOW_PACE, 1) / tuning.ECHO_ROWS)
         if self.rows % rarity.BLOCK_ROWS == 0:
             self.past_blocks.append(self.block_evidence)
             self.peak = moved_peak(self.peak, rarity.LEAST_PEAK, self.block_peak)
             self.level_peak = float(
                 moved_peak(self.level_peak, rarity.LEAST_LEVEL_PEAK, self.block_level_peak)
             )
-            self.echo *= (self.echo > 1) * math.exp(-rarity.BLOCK_ROWS / tuning.ECHO_ROWS)
             self.block_peak[:] = self.block_evidence = self.block_level_peak = 0

@@ -15,6 +15,7 @@ from scipy import special
 from streammahal import Detector
 from streammahal.core import learning, tuning
 from streammahal.core.stages.comeback import WATCH_FROM
+from streammahal.core.stages.cycles import ODD_SQ
 from streammahal.core.stages.tail import TRIMMING_WEIGHT
 from streammahal.core.stages.warmup import MOST_LEFT_OUT
 from streammahal.core.threshold import GUARD_ALPHA, MINOR_TESTS
@@ -224,7 +225,12 @@ class Twin:
         for name, tail in self.tails.items() if self.uses.tail else ():
             weight = TRIMMING_WEIGHT if row.is_trimming and name == "level" else 1
             tail.learn(row.tests[name].ratio, row.tests[name].dof, weight)
-        return self.uses.new_normal and self.new_normal.follow(row, self.moments, self.settings.relearn_after)
+        latest = max(
+            learning.MOST_CYCLES * self.cycles.shortest_upset(row.deviation_z**2 > ODD_SQ) / row.pace,
+            self.moments.warm_at,
+        )
+        relearn_after = min(self.settings.relearn_after, latest)
+        return self.uses.new_normal and self.new_normal.follow(row, self.moments, relearn_after)
 
     def _follow_signals(self, row, is_habit):
         uses, moments = self.uses, self.moments
@@ -255,6 +261,7 @@ class Twin:
         )
         self.has_been_warm |= row.is_warm
         if self.uses.cycles and self.has_been_warm:
+            row.is_in_fault = self.run > tuning.HABIT_ROWS
             row.is_new_normal |= self.cycles.learn(row, self.moments)
         if self.uses.totals and (features := self.totals.follow(row)).any():
             row.restarts[features], row.fresh_variance[features] = True, 0

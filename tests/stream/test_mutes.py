@@ -7,10 +7,12 @@ import numpy as np
 import polars as pl
 import pytest
 
+from streammahal import Detector
 from streammahal.errors import SettingsError
 from streammahal.records.batch import Batch
 from streammahal.stream.explain import Selection
 from streammahal.stream.mutes import is_muted, muted_rows, status
+from streammahal.stream.pipeline import Pipeline
 from streammahal.stream.settings import Mute
 
 
@@ -82,6 +84,15 @@ def test_a_mute_is_scheduled_active_and_then_over():
     mute = Mute(keys="*", start="2025-07-01", until="2025-07-03")
     days = [at(f"2025-{day}T00:00") for day in ("06-30", "07-02", "07-03")]
     assert [status(mute, day, None) for day in days] == ["scheduled", "active", "over"]
+
+
+def test_a_past_mute_that_the_records_have_not_reached_is_scheduled():
+    pipeline, mute = Pipeline(Detector()), Mute(keys="*", start="2025-07-01", until="2025-07-03")
+    for day, expected in ("06-30", "scheduled"), ("07-04", "over"):
+        pipeline.step(
+            Batch(("x",), np.ones((1, 1)), np.zeros(1, int), times=np.array([at(f"2025-{day}T00:00")]))
+        )
+        assert pipeline.mute_status(mute) == expected
 
 
 @pytest.mark.parametrize(

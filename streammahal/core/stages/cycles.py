@@ -17,10 +17,21 @@ import numpy as np
 from streammahal.compiling.jit import by_feature, routine, step
 from streammahal.core.block_views import forget
 from streammahal.core.blocks import Vector
-from streammahal.core.linear import add_multiple, clear, copy_multiple
-from streammahal.core.row import Row
+from streammahal.core.lanes import ahead
+from streammahal.core.linear import add_multiple, clear, copy_multiple, sum_of
+from streammahal.core.row import DEVIATION, Row
 from streammahal.core.stages import profiles as profile
-from streammahal.core.stages.profiles import DAY, PERIOD, SLOTS, WEEK, Profiles, index_of, look_up, slot_of
+from streammahal.core.stages.profiles import (
+    DAY,
+    PERIOD,
+    SLOTS,
+    WEEK,
+    Profiles,
+    Slot,
+    index_of,
+    look_up,
+    slot_of,
+)
 from streammahal.core.state import Moments, Rules
 
 HOUR = 3600.0
@@ -57,40 +68,61 @@ def _period_slot(profiles: Profiles, rules: Rules, row: Row) -> float:
     return _slot(_local_time(profiles, row) * SLOTS[PERIOD], rules.period)
 
 
-@routine
+@step
 def expect(profiles: Profiles, rules: Rules, row: Row) -> None:
     """A feature's season is NaN at a time for which its profile has nothing, so it is not judged."""
-    day_slot = _slot(_local_time(profiles, row), DAY_SLOT)
-    day, week = index_of(DAY, day_slot), index_of(WEEK, _slot(day_slot, DAY_SLOTS_IN_WEEK_SLOT))
-    _look_up_row(profiles, DAY, day, row.daily)
+    _calendar(profiles, _slot(_local_time(profiles, row), DAY_SLOT), row, row.daily, row.season)
     clear(row.periodic, row.width)
     if _has_period(rules, row):
-        _look_up_row(profiles, PERIOD, index_of(PERIOD, _period_slot(profiles, rules, row)), row.periodic)
-    copy_multiple(row.season, 1.0, row.daily, row.width)
-    add_multiple(row.season, 1.0, row.periodic, row.width)
-    for j in range(row.size):
-        if profiles.in_use[WEEK * row.width + j]:
-            row.season[j] = _weekly(profiles, day, week, j) + row.periodic[j]
-
-
-@step
-def _look_up_row(profiles: Profiles, cycle: int, index: int, values: Vector) -> None:
-    if not profile.look_up_all(profiles, cycle, index, values):
-        for j in range(profiles.size):
-            if profiles.in_use[cycle * profiles.width + j]:
-                values[j] = look_up(profiles, cycle, index, j)
+        look_up(profiles, PERIOD, index_of(PERIOD, _period_slot(profiles, rules, row)), row.periodic)
+        add_multiple(row.season, 1.0, row.periodic, row.width)
 
 
 @routine
-def _weekly(profiles: Profiles, day: int, week: int, j: int) -> float:
-    level = look_up(profiles, WEEK, week, j)
-    if not (profiles.in_use[j] and slot_of(profiles, DAY, day).trust[j]):
-        return level
-    first, total, known = day - day % DAY_SLOTS_IN_WEEK_SLOT, 0.0, 0
-    for index in range(first, first + DAY_SLOTS_IN_WEEK_SLOT):
-        slot = slot_of(profiles, DAY, index)
-        total, known = total + slot.value[j], known + (slot.trust[j] > 0)
-    return level + slot_of(profiles, DAY, day).value[j] - total / known
+def _calendar(profiles: Profiles, day_slot: float, row: Row, daily: Vector, calendar: Vector) -> None:
+    day = index_of(DAY, day_slot)
+    look_up(profiles, DAY, day, daily)
+    copy_multiple(calendar, 1.0, daily, row.width)
+    if profile.is_in_use(profiles, WEEK):
+        weekly, total, known = (
+            row.cycle_spare,
+            ahead(row.cycle_spare, row.width),
+            ahead(row.cycle_spare, 2 * row.width),
+        )
+        look_up(profiles, WEEK, index_of(WEEK, _slot(day_slot, DAY_SLOTS_IN_WEEK_SLOT)), weekly)
+        clear(total, 2 * row.width)
+        for offset in range(DAY_SLOTS_IN_WEEK_SLOT):
+            _add_slot(slot_of(profiles, DAY, day - day % DAY_SLOTS_IN_WEEK_SLOT + offset), total, known)
+        _add_detail(profiles, slot_of(profiles, DAY, day), weekly, total, known, calendar)
+
+
+@by_feature
+def _add_slot(slot: Slot, total: Vector, known: Vector) -> None:
+    for j in range(slot.width):
+        total[j], known[j] = total[j] + slot.value[j], known[j] + (slot.trust[j] > 0)
+
+
+@by_feature
+def _add_detail(
+    profiles: Profiles, day: Slot, weekly: Vector, total: Vector, known: Vector, calendar: Vector
+) -> None:
+    for j in range(profiles.width):
+        detail = day.value[j] - total[j] / known[j] if profiles.in_use[j] & (day.trust[j] > 0) else 0.0
+        calendar[j] = weekly[j] + detail if profiles.in_use[WEEK * profiles.width + j] else calendar[j]
+
+
+@routine
+def shortest_upset(profiles: Profiles, rules: Rules, row: Row) -> float:
+    """The rows in the shortest cycle of a feature whose level is odd; infinity if there is none."""
+    shortest = math.inf
+    for cycle, length in enumerate((DAY_SLOT * SLOTS[DAY], WEEK_SLOT * SLOTS[WEEK], rules.period)):
+        for j in range(row.size):
+            if (
+                profiles.in_use[cycle * row.width + j]
+                and abs(row.signal_sq[DEVIATION * row.width + j]) > ODD_SQ
+            ):
+                shortest = min(shortest, length)
+    return shortest / row.pace
 
 
 @routine
@@ -110,7 +142,7 @@ def learn(profiles: Profiles, rules: Rules, row: Row, moments: Moments) -> bool:
     return profiles.clock_change != change
 
 
-@routine
+@step
 def _learn_cycle(
     profiles: Profiles, cycle: int, slot: float, length: float, row: Row, moments: Moments
 ) -> None:
@@ -123,22 +155,42 @@ def _learn_cycle(
         elapsed = min(abs(slot - profiles.slot[cycle]) * length, length + 3.0 * row.pace)
         _move_on(profiles, cycle, elapsed, length, row, moments)
         profiles.slot[cycle] = slot
+        _anchor(profiles, cycle, row, moments)
     index = index_of(cycle, slot)
     profiles.rows[cycle] += profiles.compared[cycle] > 0 or not profiles.rows[cycle]
     _prepare_input(profiles, cycle, row, moments)
-    profile.gather(profiles, cycle, index, row.cycle_input, row.daily)
+    profile.gather(profiles, cycle, index, row.cycle_input, row.cycle_rival)
+
+
+@by_feature
+def _anchor(profiles: Profiles, cycle: int, row: Row, moments: Moments) -> None:
+    """A feature's profile begins with the first slot in which it is warm."""
+    for j in range(row.width):
+        at = cycle * row.width + j
+        if (not profiles.has_anchor[at]) & (moments.role[j] != 0):
+            profiles.anchor[at], profiles.has_anchor[at] = (
+                row.offset[j] + row.unit[j] * moments.origin[j],
+                True,
+            )
 
 
 @by_feature
 def _prepare_input(profiles: Profiles, cycle: int, row: Row, moments: Moments) -> None:
-    """The calendar and the period each learn what the other leaves. Only warm features have a profile."""
+    """The calendar and the period each learn what the other leaves.
+
+    A cycle that is in use leaves a mode's level to the mode. One that is not may turn out to explain it.
+    """
     for j in range(row.width):
-        at = cycle * row.width + j
-        if (not profiles.has_anchor[at]) & (moments.role[j] != 0):
-            profiles.anchor[at] = row.offset[j] + row.unit[j] * moments.origin[j]
-            profiles.has_anchor[at] = True
-        others = row.season[j] - row.periodic[j] if cycle == PERIOD else row.periodic[j]
-        row.cycle_input[j] = row.value[j] - others
+        at, season, periodic, daily = cycle * row.width + j, row.season[j], row.periodic[j], row.daily[j]
+        others = season - periodic if cycle == PERIOD else periodic
+        row.cycle_input[j] = row.value[j] - others - profiles.in_use[at] * _level_of_mode(row, moments, j)
+        row.cycle_rival[j] = daily if (cycle == WEEK) & (not math.isnan(daily)) else 0.0
+
+
+@step
+def _level_of_mode(row: Row, moments: Moments, j: int) -> float:
+    """How far the row's mode lies from the first."""
+    return row.offset[j] + (row.unit[j] - 1.0) * (moments.origin[j] + moments.mean[j])
 
 
 @routine
@@ -146,8 +198,8 @@ def _move_on(
     profiles: Profiles, cycle: int, elapsed: float, length: float, row: Row, moments: Moments
 ) -> None:
     if cycle == DAY and math.isnan(row.utc_offset):
-        _watch_clocks(profiles, min(elapsed / HOUR, 1.0))
-    profile.close_slot(profiles, cycle, elapsed / (length * SLOTS[cycle]))
+        _watch_clocks(profiles, row, min(elapsed / HOUR, 1.0))
+    profile.close_slot(profiles, cycle, elapsed / (length * SLOTS[cycle]), row.is_in_fault)
     if profile.is_review_due(profiles, cycle):
         profiles.progress[cycle] = profiles.compared[cycle] = profiles.rows[cycle] = 0.0
         for j in range(row.size):
@@ -155,27 +207,30 @@ def _move_on(
             at = cycle * row.width + j
             error_share = profiles.error_with[at] / profiles.error_without[at]
             if profile.review(profiles, cycle, j) and not only_detail:
-                _start_afresh(profiles, at, error_share, row, j, (row.unit[j] * moments.sd[j]) ** 2)
+                _start_afresh(profiles, at, error_share, row, moments, j)
 
 
 @step
-def _start_afresh(profiles: Profiles, at: int, error_share: float, row: Row, j: int, variance: float) -> None:
+def _start_afresh(
+    profiles: Profiles, at: int, error_share: float, row: Row, moments: Moments, j: int
+) -> None:
     """Say what the moments are to expect of a feature that has begun or ceased to use a cycle."""
+    variance = (row.unit[j] * moments.sd[j]) ** 2
     row.restarts[j], row.is_revised, row.fresh_mean[j] = True, True, profiles.anchor[at]
     if profiles.in_use[at]:
         row.fresh_variance[j] = max(profiles.variance[at], variance * min(error_share, 1.0))
     else:
-        row.fresh_mean[j] += profiles.slow_without[at]
+        row.fresh_mean[j] += profiles.slow_without[at] + _level_of_mode(row, moments, j)
         row.fresh_variance[j] = variance if error_share < USELESS else 0.0
 
 
 @step
-def _watch_clocks(profiles: Profiles, hours: float) -> None:
-    as_it_is = _misfit(profiles, 0.0)
+def _watch_clocks(profiles: Profiles, row: Row, hours: float) -> None:
+    as_it_is = _misfit(profiles, row, 0.0)
     for way in range(2):
         change, evidence = HOUR if way else -HOUR, profiles.clock_evidence[way]
         if (as_it_is > ODD_SQ or evidence > 0) and abs(profiles.clock_change + change) <= HOUR:
-            shifted = _misfit(profiles, change)
+            shifted = _misfit(profiles, row, change)
             gain = -shifted if shifted > ODD_SQ else as_it_is - shifted if as_it_is > ODD_SQ else 0.0
             profiles.clock_evidence[way] = max(evidence + hours * (gain - 0.5), 0.0)
         if profiles.clock_evidence[way] > CLOCK_EVIDENCE * (1.0 + profiles.clock_changes):
@@ -186,21 +241,30 @@ def _watch_clocks(profiles: Profiles, hours: float) -> None:
 
 
 @routine
-def _misfit(profiles: Profiles, change: float) -> float:
+def _misfit(profiles: Profiles, row: Row, change: float) -> float:
     """The mean z^2 of the day's closing slot, against the calendar of `change` seconds later."""
-    day_slot, total, features = profiles.slot[DAY] + change / DAY_SLOT, 0.0, 0
-    day, week = index_of(DAY, day_slot), index_of(WEEK, _slot(day_slot, DAY_SLOTS_IN_WEEK_SLOT))
-    for j in range(profiles.size):
-        at = WEEK * profiles.width + j if profiles.in_use[WEEK * profiles.width + j] else j
-        if profiles.in_use[at] and profiles.count[j]:
-            season = look_up(profiles, DAY, day, j) if at == j else _weekly(profiles, day, week, j)
-            error = (
-                profiles.total[j] / profiles.count[j] - (profiles.anchor[at] - profiles.anchor[j]) - season
-            )
-            is_new = change != 0 and slot_of(profiles, DAY, day).trust[j] == 1  # so perhaps today's own
-            z_sq = math.inf if is_new else (error / (1.25 * profiles.usual_error[at])) ** 2 if error else 0.0
-            total, features = total + (z_sq if z_sq < FARTHEST_SQ else FARTHEST_SQ), features + 1
-    return total / max(features, 1)
+    day_slot, z_sq = profiles.slot[DAY] + change / DAY_SLOT, row.cycle_input
+    _calendar(profiles, day_slot, row, z_sq, z_sq)
+    features = _measure_slot(profiles, slot_of(profiles, DAY, index_of(DAY, day_slot)), change != 0, z_sq)
+    return sum_of(z_sq, row.width) / max(features, 1)
+
+
+@by_feature
+def _measure_slot(profiles: Profiles, day: Slot, is_shifted: bool, values: Vector) -> int:
+    """Turn the calendar's `values` into z^2. Returns how many features have one."""
+    features = 0
+    for j in range(profiles.width):
+        week = WEEK * profiles.width + j
+        is_weekly = profiles.in_use[week]
+        anchor = profiles.anchor[week] - profiles.anchor[j] if is_weekly else 0.0
+        usual_error = max(is_weekly * profiles.usual_error[week], (not is_weekly) * profiles.usual_error[j])
+        error = profiles.total[j] / profiles.count[j] - anchor - values[j]
+        z_sq = (error / (1.25 * usual_error)) ** 2 if error else 0.0
+        is_new = is_shifted & (day.trust[j] == 1)  # so perhaps today's own
+        counts = (is_weekly | profiles.in_use[j]) & (profiles.count[j] > 0)
+        values[j] = counts * (z_sq if (z_sq < FARTHEST_SQ) & (not is_new) else FARTHEST_SQ)
+        features += counts
+    return features
 
 
 @step

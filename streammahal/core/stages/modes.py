@@ -52,13 +52,14 @@ def to_common_scale(modes: Modes, moments: Moments, row: Row, work: Work) -> Non
     """Map the row by `row.mode`, into `work.row`."""
     mode, has_switched, left = row.mode, row.mode != modes.current, 0
     for j in range(row.width):
-        row.offset[j], row.unit[j] = mapping(modes, moments, mode, j)
-        value, at = row.value[j] - row.season[j], mode * row.width + j
-        row.is_resting[j] = modes.rests[at] and value == modes.offset[at]
-        work.row[j] = math.nan if row.is_resting[j] else (value - row.offset[j]) / row.unit[j]
+        offset, unit = mapping(modes, moments, mode, j)
+        value, at, per_unit = row.value[j] - row.season[j], mode * row.width + j, 1.0 / unit
+        is_resting = row.is_resting[j] = modes.rests[at] & (value == modes.offset[at])
+        row.offset[j], row.unit[j], row.per_unit[j] = offset, unit, per_unit
+        work.row[j] = math.nan if is_resting else (value - offset) * per_unit
         left += modes.rests[at] & (abs(value - modes.offset[at]) > 0)
         has_move = modes.has_last[j] & (not has_switched)
-        row.move[j] = abs(row.value[j] - modes.last[j]) / row.unit[j] if has_move else math.nan
+        row.move[j] = abs(row.value[j] - modes.last[j]) * per_unit if has_move else math.nan
         row.usual_move[j] = modes.usual_move[j]
     row.has_switched, row.has_left_rest = has_switched, left > 0
 
@@ -92,7 +93,7 @@ def _misfit(modes: Modes, moments: Moments, row: Row, mode: int) -> float:
 
 @by_feature
 def follow(modes: Modes, row: Row, rows: float, learns: bool) -> None:
-    mode, gain = row.mode, max(MOVE_RATE, 1.0 / rows)
+    mode, gain = row.mode, MOVE_RATE if rows > 1 / MOVE_RATE else 1.0 / rows
     modes.current, modes.last_used[mode] = mode, rows
     for j in range(row.width):
         if not math.isnan(row.value[j]):

@@ -16,7 +16,7 @@ from streammahal.core.revise import discount, restate
 from streammahal.core.row import STUCK, Row
 from streammahal.core.stages import modes as mode
 from streammahal.core.stages.modes import Modes
-from streammahal.core.state import Moments, Rules, Work
+from streammahal.core.state import Moments, Work
 
 FALL = 1 / 8
 """So a fault that takes up a ninth of the time or less is never accepted."""
@@ -42,27 +42,27 @@ class NewNormal(Block):
 
 
 @step
-def _patience(new: NewNormal, rules: Rules, moments: Moments) -> float:
+def _patience(new: NewNormal, row: Row, moments: Moments) -> float:
     """A young model does not hold out for more rows than it rests on."""
-    return min(rules.relearn_after, max(moments.rows - new.lasted, moments.warm_at))
+    return min(row.relearn_after, max(moments.rows - new.lasted, moments.warm_at))
 
 
 @step
-def follow(new: NewNormal, rules: Rules, row: Row, moments: Moments) -> None:
+def follow(new: NewNormal, row: Row, moments: Moments) -> None:
     if row.worst_ratio <= 1:
         new.lasted, new.follows_on = max(new.lasted - FALL, 0.0), False
         return
     # The first half may hold the way from the old normal to the new one.
-    is_halfway = new.lasted < _patience(new, rules, moments) / 2 <= new.lasted + 1
+    is_halfway = new.lasted < _patience(new, row, moments) / 2 <= new.lasted + 1
     _gather(new, row, moments, new.lasted == 0 or is_halfway)
     new.lasted += 1
 
 
 @step
-def is_due(new: NewNormal, rules: Rules, moments: Moments) -> bool:
+def is_due(new: NewNormal, row: Row, moments: Moments) -> bool:
     if not new.follows_on:
         return False
-    return new.lasted >= _patience(new, rules, moments) and new.rows >= min(LEAST_GATHERED, new.lasted / 2)
+    return new.lasted >= _patience(new, row, moments) and new.rows >= min(LEAST_GATHERED, new.lasted / 2)
 
 
 @routine

@@ -15,6 +15,8 @@ A feature uses the profile from CYCLE_EVIDENCE, until there is twice as much aga
 import math
 from typing import Annotated
 
+import numpy as np
+
 from streammahal.compiling.jit import by_feature, routine, step
 from streammahal.core.block_views import viewer
 from streammahal.core.blocks import Block, Flags, Series, Singles, Tallies, Vector
@@ -25,6 +27,7 @@ DAY, WEEK, PERIOD = range(3)
 SLOTS = (288, 336, 288)
 """A period has as many as the day."""
 FIRST_SLOT = (0, 288, 624, 912)
+_LONG_AGO = SLOTS[DAY] * SLOTS[WEEK] * 2**44
 MOST_TRUST = 4
 NEAR = 5.0
 """Mean absolute errors."""
@@ -96,15 +99,27 @@ def slot_of(profiles: Profiles, cycle: int, index: int) -> Slot:
 
 @step
 def index_of(cycle: int, slot: float) -> int:
-    whole = int(slot) if abs(slot) < 2.0**62 else 0
-    return whole % SLOTS[WEEK] if cycle == WEEK else whole % SLOTS[DAY]  # a known divisor is far quicker
+    """Counted from a whole number of cycles before time 0, since a remainder with no sign is far quicker."""
+    whole = np.uint64(int(slot) + _LONG_AGO) if abs(slot) < _LONG_AGO else np.uint64(0)
+    return int(np.int64(whole % np.uint64(SLOTS[WEEK]) if cycle == WEEK else whole % np.uint64(SLOTS[DAY])))
+
+
+@by_feature
+def is_in_use(profiles: Profiles, cycle: int) -> bool:
+    """By any feature."""
+    features = 0
+    for j in range(profiles.width):
+        features += profiles.in_use[cycle * profiles.width + j]
+    return features > 0
 
 
 @step
-def look_up(profiles: Profiles, cycle: int, index: int, j: int) -> float:
-    """The slot's value, or that of a known slot close by. NaN if there is none."""
-    slot = slot_of(profiles, cycle, index)
-    return slot.value[j] if slot.trust[j] else _nearest(profiles, cycle, index, j)
+def look_up(profiles: Profiles, cycle: int, index: int, values: Vector) -> None:
+    """For the features that use the cycle, the value of the slot, or of a known one close by, or NaN."""
+    if not _read_slot(profiles, cycle, index, values):
+        for j in range(profiles.size):
+            if profiles.in_use[cycle * profiles.width + j] and not slot_of(profiles, cycle, index).trust[j]:
+                values[j] = _nearest(profiles, cycle, index, j)
 
 
 @routine
@@ -118,7 +133,7 @@ def _nearest(profiles: Profiles, cycle: int, index: int, j: int) -> float:
 
 
 @by_feature
-def look_up_all(profiles: Profiles, cycle: int, index: int, values: Vector) -> bool:
+def _read_slot(profiles: Profiles, cycle: int, index: int, values: Vector) -> bool:
     """The slot's values for the features that use the cycle, else 0. Returns whether all were known."""
     slot, unknown = slot_of(profiles, cycle, index), 0
     for j in range(profiles.width):
@@ -134,17 +149,18 @@ def gather(profiles: Profiles, cycle: int, index: int, values: Vector, rivals: V
     slot, gain = slot_of(profiles, cycle, index), 1.0 / profiles.rows[cycle]
     for j in range(profiles.width):
         at = cycle * profiles.width + j
-        if profiles.has_anchor[at] & (not math.isnan(values[j])):
-            relative = max(min(values[j] - profiles.anchor[at], LARGEST_SINGLE), -LARGEST_SINGLE)
-            if slot.trust[j]:
-                profiles.variance[at] += gain * ((relative - slot.value[j]) ** 2 - profiles.variance[at])
-            profiles.total[at] += relative
-            profiles.rival_total[at] += rivals[j] if (cycle == WEEK) & (not math.isnan(rivals[j])) else 0.0
-            profiles.count[at] += 1
+        has_value, variance = profiles.has_anchor[at] & (not math.isnan(values[j])), profiles.variance[at]
+        relative = max(min(values[j] - profiles.anchor[at], LARGEST_SINGLE), -LARGEST_SINGLE)
+        relative = relative if has_value else 0.0
+        change = gain * ((relative - slot.value[j]) ** 2 - variance)
+        profiles.variance[at] += change * (has_value & (slot.trust[j] > 0))
+        profiles.total[at] += relative
+        profiles.rival_total[at] += rivals[j] * has_value
+        profiles.count[at] += has_value
 
 
 @by_feature
-def close_slot(profiles: Profiles, cycle: int, elapsed: float) -> None:
+def close_slot(profiles: Profiles, cycle: int, elapsed: float, is_in_fault: bool) -> None:
     """Compare and vote. `elapsed` is the share of a cycle that the slot stands for."""
     slot, known = slot_of(profiles, cycle, index_of(cycle, profiles.slot[cycle])), 0
     votes = min(profiles.votes[cycle] + 1.0, ERROR_MEMORY)
@@ -152,7 +168,7 @@ def close_slot(profiles: Profiles, cycle: int, elapsed: float) -> None:
         at = cycle * profiles.width + j
         if profiles.count[at]:
             known += slot.trust[j] > 0
-            _vote(profiles, slot, at, j, votes, elapsed)
+            _vote(profiles, slot, at, j, votes, elapsed, is_in_fault)
             profiles.total[at] = profiles.rival_total[at] = profiles.count[at] = 0.0
     profiles.compared[cycle] += known > 0
     profiles.votes[cycle] += known > 0
@@ -161,13 +177,17 @@ def close_slot(profiles: Profiles, cycle: int, elapsed: float) -> None:
 
 
 @step
-def _vote(profiles: Profiles, slot: Slot, at: int, j: int, votes: float, elapsed: float) -> None:
+def _vote(
+    profiles: Profiles, slot: Slot, at: int, j: int, votes: float, elapsed: float, is_in_fault: bool
+) -> None:
     mean, trust, usual = profiles.total[at] / profiles.count[at], slot.trust[j], profiles.usual_error[at]
     error = mean - slot.value[j]
     is_near = (trust > 0) & (abs(error) <= NEAR * usual)
     if trust:
         _compare(profiles, at, error, mean - profiles.rival_total[at] / profiles.count[at], elapsed)
-        clipped = abs(error) if is_near | (votes < LEAST_COMPARED) | (usual == 0) else NEAR * usual
+        # A long fault must not raise the usual error until it is near itself.
+        far = usual if is_in_fault & profiles.in_use[at] else NEAR * usual
+        clipped = abs(error) if is_near | (votes < LEAST_COMPARED) | (usual == 0) else far
         profiles.usual_error[at] += (clipped - usual) / votes
     if is_near:
         slot.value[j] += error / (trust + 1.0)

@@ -16,7 +16,7 @@ A row with less evidence than the key has just shown is an echo, and is not rare
 import math
 from typing import Annotated
 
-from streammahal.compiling.jit import routine, step
+from streammahal.compiling.jit import by_feature, routine, step
 from streammahal.core.blocks import Block, Series, Singles
 from streammahal.core.row import AVERAGE, DEVIATION, LEVEL, RESIDUAL_AVERAGE, SIGNALS, STUCK, SURPRISE, Row
 from streammahal.core.stages.evidence import term, whole_row_term
@@ -34,6 +34,8 @@ from streammahal.core.tuning import (
 BLOCK_ROWS = 60
 MEMORY_BLOCKS = 1000.0
 FREE_BLOCKS = 2.0
+SLOW_PACE = 900.0
+"""Seconds. Rows that come further apart have shown more of a key's life, so a model ages and echoes fade faster."""
 MOST_MODEST = 3.0
 """For such as an outage, a model needs at most this many times the evidence, however young."""
 LEAST_PEAK = 3.0
@@ -52,20 +54,24 @@ class Rarity(Block):
     block_level_peak: float
     peak: Annotated[Singles, 2 * SIGNALS]
     """Peaks are kept as their excess over the least. Row 2 s is signal s upwards, and the next downwards."""
-    block_peak: Annotated[Singles, 2 * SIGNALS]
+    block_peak_sq: Annotated[Singles, 2 * SIGNALS]
     echo: Singles
-    """The fading evidence of the last burst that each feature led."""
+    """The fading evidence of the last burst that each feature led, as it was at the last flag."""
+    last_flag: float
 
 
 @step
 def _side(row: Row, signal: int, j: int) -> int:
-    return (2 * signal + (row.z[signal * row.width + j] < 0)) * row.width + j
+    return (2 * signal + (row.signal_sq[signal * row.width + j] < 0)) * row.width + j
 
 
 @step
 def _beyond_peak(rarity: Rarity, row: Row, signal: int, j: int) -> float:
-    multiple = row.z[signal * row.width + j] / (LEAST_PEAK + rarity.peak[_side(row, signal, j)])
-    return max(0.5 * term(multiple * multiple), 1.0)
+    z_sq, peak_sq = (
+        abs(row.signal_sq[signal * row.width + j]),
+        (LEAST_PEAK + rarity.peak[_side(row, signal, j)]) ** 2,
+    )
+    return 0.5 * term(z_sq / peak_sq) if z_sq > peak_sq else 1.0
 
 
 @routine
@@ -100,7 +106,7 @@ def of_feature(rarity: Rarity, row: Row, work: Work, j: int, novelty: float) -> 
 @routine
 def _return_period(rarity: Rarity, row: Row, work: Work, j: int, evidence: float, novelty: float) -> float:
     rows = max(rarity.rows, 1.0)
-    modesty = 1.0 + (YOUNG_ROWS / rows) ** 2
+    modesty = 1.0 + (YOUNG_ROWS / rows) ** 2 / _slowness(row)
     if _has_halved_or_more(row, work, j):
         modesty = min(modesty, MOST_MODEST)
     least = (LEAST_EVIDENCE + EVIDENCE_A_FEATURE * row.features) * modesty
@@ -109,7 +115,17 @@ def _return_period(rarity: Rarity, row: Row, work: Work, j: int, evidence: float
     if seen > 0:
         period = min(period, BLOCK_ROWS * rarity.blocks / seen)
     period = min(period * NOVELTY_FACTOR**novelty, 100.0 * rows)
-    return min(period, BLOCK_ROWS) if evidence < rarity.echo[j] else period
+    return min(period, BLOCK_ROWS) if evidence < _fading(rarity, row) * rarity.echo[j] else period
+
+
+@step
+def _slowness(row: Row) -> float:
+    return max(row.pace / SLOW_PACE, 1.0)
+
+
+@step
+def _fading(rarity: Rarity, row: Row) -> float:
+    return math.exp((rarity.last_flag - rarity.rows) * _slowness(row) / ECHO_ROWS)
 
 
 @step
@@ -140,7 +156,7 @@ def _blocks_above(rarity: Rarity, evidence: float) -> float:
 @step
 def learn(rarity: Rarity, row: Row, is_flagged: bool, is_habit: bool) -> None:
     if is_flagged:
-        rarity.echo[row.leader] = max(rarity.echo[row.leader], row.evidence)
+        _note_echo(rarity, row)
     if is_habit and (is_flagged or row.has_large_z):
         _note_peaks(rarity, row, is_flagged)
     rarity.rows += 1
@@ -149,14 +165,29 @@ def learn(rarity: Rarity, row: Row, is_flagged: bool, is_habit: bool) -> None:
 
 
 @routine
+def _note_echo(rarity: Rarity, row: Row) -> None:
+    fading, rarity.last_flag = _fading(rarity, row), rarity.rows
+    for j in range(row.size):
+        rarity.echo[j] = fading * rarity.echo[j] if rarity.echo[j] > 1e-9 else 0.0
+    rarity.echo[row.leader] = max(rarity.echo[row.leader], row.evidence)
+
+
+@routine
 def _note_peaks(rarity: Rarity, row: Row, is_flagged: bool) -> None:
     if is_flagged:
         rarity.block_evidence = max(rarity.block_evidence, row.evidence)
         rarity.block_level_peak = max(rarity.block_level_peak, math.sqrt(row.ratio[LEVEL]))
     for signal in range(SIGNALS):
-        for j in range(row.size):
-            at = _side(row, signal, j)
-            rarity.block_peak[at] = max(rarity.block_peak[at], min(abs(row.z[signal * row.width + j]), 1e30))
+        _note_peaks_of(rarity, row, signal)
+
+
+@by_feature
+def _note_peaks_of(rarity: Rarity, row: Row, signal: int) -> None:
+    for j in range(row.width):
+        signed_sq, up = row.signal_sq[signal * row.width + j], 2 * signal * row.width + j
+        down = up + row.width
+        rarity.block_peak_sq[up] = max(rarity.block_peak_sq[up], min(signed_sq, 1e30))
+        rarity.block_peak_sq[down] = max(rarity.block_peak_sq[down], min(-signed_sq, 1e30))
 
 
 @routine
@@ -168,13 +199,14 @@ def _close_block(rarity: Rarity) -> None:
         evidence *= STEP_RATIO
     rarity.level_peak = _moved(rarity.level_peak, LEAST_LEVEL_PEAK, rarity.block_level_peak)
     rarity.block_evidence = rarity.block_level_peak = 0.0
+    _move_peaks(rarity)
+
+
+@by_feature
+def _move_peaks(rarity: Rarity) -> None:
     for at in range(2 * SIGNALS * rarity.width):
-        rarity.peak[at], rarity.block_peak[at] = (
-            _moved(rarity.peak[at], LEAST_PEAK, rarity.block_peak[at]),
-            0.0,
-        )
-    for j in range(rarity.size):
-        rarity.echo[j] = math.exp(-BLOCK_ROWS / ECHO_ROWS) * rarity.echo[j] if rarity.echo[j] > 1 else 0.0
+        rarity.peak[at] = _moved(rarity.peak[at], LEAST_PEAK, math.sqrt(rarity.block_peak_sq[at]))
+        rarity.block_peak_sq[at] = 0.0
 
 
 @step

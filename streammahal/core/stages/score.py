@@ -10,12 +10,14 @@ import math
 
 from streammahal.compiling.jit import by_feature, step
 from streammahal.core.blocks import Block
+from streammahal.core.lanes import LANES, load, product
 from streammahal.core.row import AVERAGE, DEVIATION, RESIDUAL_AVERAGE, SURPRISE, Row
 from streammahal.core.stages.evidence import term, whole_row_term
 from streammahal.core.tuning import SCORE_EVIDENCE, SCORE_RATE, SCORE_SMOOTHING, VARIANCE_ROWS
 
 SCALE = 4.0
 """Standard deviations from which a signal starts to count."""
+_PER_SCALE_SQ = SCALE**-2
 LARGE_Z = 3.0
 LEVEL_SCALE_SQ = 0.5
 """The whole row's squared distance starts to count at this share of its threshold."""
@@ -33,9 +35,12 @@ class Score(Block):
 def _weigh_features(row: Row) -> None:
     width, large = row.width, 0
     for j in range(width):
-        deviation, surprise = row.z[DEVIATION * width + j] ** 2, row.z[SURPRISE * width + j] ** 2
-        average, residual = row.z[AVERAGE * width + j] ** 2, row.z[RESIDUAL_AVERAGE * width + j] ** 2
-        row.factor[j] = term(deviation / SCALE**2) * term(surprise / SCALE**2) * term(average / SCALE**2)
+        deviation = abs(row.signal_sq[DEVIATION * width + j])
+        surprise, average = abs(row.signal_sq[SURPRISE * width + j]), abs(row.signal_sq[AVERAGE * width + j])
+        row.factor[j] = (
+            term(deviation * _PER_SCALE_SQ) * term(surprise * _PER_SCALE_SQ) * term(average * _PER_SCALE_SQ)
+        )
+        residual = abs(row.signal_sq[RESIDUAL_AVERAGE * width + j])
         large += max(max(deviation, surprise), max(average, residual)) > LARGE_Z**2
     row.has_large_z = large > 0
 
@@ -43,12 +48,12 @@ def _weigh_features(row: Row) -> None:
 @step
 def of_row(score: Score, row: Row, ratio: float) -> float:
     _weigh_features(row)
-    evidence, product = 0.0, whole_row_term(row, LEVEL_SCALE_SQ)
-    for j in range(row.size):
-        product *= row.factor[j]
-        if product > 1e200:
-            evidence, product = evidence + math.log(product), 1.0
-    row.plain_evidence = evidence + math.log(product)
+    evidence, factors = 0.0, whole_row_term(row, LEVEL_SCALE_SQ)
+    for j in range(0, row.width, LANES):
+        if factors > 1e100:  # eight more come to at most 1e192
+            evidence, factors = evidence + math.log(factors), 1.0
+        factors *= product(load(row.factor, j))
+    row.plain_evidence = evidence + math.log(factors)
     correlation = score.covariance / score.variance if score.variance > 0 else 0.0
     weight = max(min(SCORE_SMOOTHING * correlation, 1.0), 0.0)
     smoothed = row.plain_evidence + weight * (1.0 - SCORE_RATE) * (score.recent - row.plain_evidence)

@@ -13,7 +13,7 @@ from typing import Annotated
 from streammahal.compiling.jit import by_feature, step
 from streammahal.core.blocks import Block, Singles, Vector
 from streammahal.core.row import AVERAGE, DEVIATION, RESIDUAL_AVERAGE, SHIFT, Row
-from streammahal.core.stages.variance import FEWEST, updated
+from streammahal.core.stages.variance import FEWEST, one_over, updated
 from streammahal.core.state import Moments, Rules, Work
 from streammahal.core.tuning import AVERAGE_CLIP, VARIANCE_ROWS, YOUNG_AVERAGE
 
@@ -35,25 +35,26 @@ class Shift(Block):
 
 @by_feature
 def measure(shift: Shift, rules: Rules, row: Row, moments: Moments, work: Work) -> None:
-    width = row.width
+    width, drift = row.width, rules.drift
     for j in range(row.width):
-        spread, youth = max(shift.spread[j], row.floor[j] ** 2), 1.0 + YOUNG_AVERAGE / shift.count[j]
-        deviation, residual, sd = work.deviation[j] + moments.mean[j], row.residual[j], math.sqrt(spread)
-        own = row.average[j] = _averaged(shift.average[j], deviation, sd)
+        spread, count = max(shift.spread[j], row.floor[j] ** 2), shift.count[j]
+        deviation, residual, per_spread = work.deviation[j] + moments.mean[j], row.residual[j], 1.0 / spread
+        own = row.average[j] = _averaged(shift.average[j], deviation, math.sqrt(spread))
         given = row.average[width + j] = _averaged(shift.average[width + j], residual, 1.0)
-        own_variance = max(shift.variance[j], INDEPENDENT * spread) + spread * drift_allowance(
-            shift, rules, j
-        )
-        given_variance = max(shift.variance[width + j], INDEPENDENT)
+        # As shares of the inputs' variances.
+        slow_share = shift.variance[j] * per_spread
+        own_share = max(slow_share, INDEPENDENT) + _allowance(drift, slow_share)
+        given_share = max(shift.variance[width + j], INDEPENDENT)
 
-        is_judged = row.is_judged[j] & (shift.count[j] > FEWEST) & (spread > 0) & (not row.has_switched)
-        own_z = own / math.sqrt(own_variance * youth) if is_judged else 0.0
-        given_z = given / math.sqrt(given_variance * youth) if is_judged else 0.0
-        row.z[DEVIATION * width + j] = deviation / sd if is_judged else 0.0
-        row.z[AVERAGE * width + j], row.z[RESIDUAL_AVERAGE * width + j] = own_z, given_z
+        is_judged = row.is_judged[j] & (count > FEWEST) & (spread > 0) & (not row.has_switched)
+        maturity = count * one_over(count + YOUNG_AVERAGE)
+        own_sq = own * abs(own) * per_spread * (maturity * one_over(own_share)) if is_judged else 0.0
+        given_sq = given * abs(given) * (maturity * one_over(given_share)) if is_judged else 0.0
+        row.signal_sq[DEVIATION * width + j] = deviation * abs(deviation) * per_spread if is_judged else 0.0
+        row.signal_sq[AVERAGE * width + j], row.signal_sq[RESIDUAL_AVERAGE * width + j] = own_sq, given_sq
 
-        own_sq = own_z * own_z if _bears_out(deviation, own) else 0.0
-        given_sq = given_z * given_z if _bears_out(residual, given) else 0.0
+        own_sq = abs(own_sq) if _bears_out(deviation, own) else 0.0
+        given_sq = abs(given_sq) if _bears_out(residual, given) else 0.0
         row.z_sq[SHIFT * width + j] = max(own_sq, given_sq)
         row.departure[SHIFT * width + j] = residual * row.residual_sd[j] if given_sq > own_sq else deviation
 
@@ -85,7 +86,7 @@ def _learn(shift: Shift, row: Row, moments: Moments, work: Work, j: int) -> None
     least = max(row.floor[j], moments.sd[j] if shift.spread[j] == 0 else 0.0) ** 2
     deviation = work.deviation[j] + (moments.mean[j] if moments.role[j] else 0.0)
     shift.spread[j] = updated(shift.spread[j], deviation, count, least)
-    clip_sq = AVERAGE_CLIP**2 * (1.0 + YOUNG_AVERAGE / count)
+    clip_sq = AVERAGE_CLIP**2 * (1.0 + YOUNG_AVERAGE * one_over(count))
     _learn_variance(shift, j, shift.spread[j], clip_sq, count)
     _learn_variance(shift, row.width + j, 1.0, clip_sq, count)
 
@@ -93,7 +94,7 @@ def _learn(shift: Shift, row: Row, moments: Moments, work: Work, j: int) -> None
 @step
 def _learn_variance(shift: Shift, at: int, spread: float, clip_sq: float, count: float) -> None:
     most = clip_sq * max(shift.variance[at], INDEPENDENT * spread)
-    shift.variance[at] += (min(shift.average[at] ** 2, most) - shift.variance[at]) / count
+    shift.variance[at] += (min(shift.average[at] ** 2, most) - shift.variance[at]) * one_over(count)
 
 
 @step
@@ -112,7 +113,9 @@ def rescale(shift: Shift, j: int, spread: float) -> None:
 @step
 def drift_allowance(shift: Shift, rules: Rules, j: int) -> float:
     """The variance that `drift` adds to a feature, over its own: none for noise, drift^2 for a wanderer."""
-    if not (rules.drift and shift.spread[j] > 0):
-        return 0.0
-    slow_share = max(min(shift.variance[j] / shift.spread[j] - INDEPENDENT, 1.0), 0.0)
-    return (rules.drift * slow_share * slow_share) ** 2
+    return _allowance(rules.drift, shift.variance[j] / shift.spread[j]) if shift.spread[j] > 0 else 0.0
+
+
+@step
+def _allowance(drift: float, slow_share: float) -> float:
+    return (drift * max(min(slow_share - INDEPENDENT, 1.0), 0.0) ** 2) ** 2

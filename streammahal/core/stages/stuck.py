@@ -9,6 +9,7 @@ Zero is a rest, not a stuck reading.
 from streammahal.compiling.jit import by_feature, step
 from streammahal.core.blocks import Block, Singles
 from streammahal.core.row import STUCK, Row
+from streammahal.core.stages.variance import one_over
 
 REPEAT = 0.001
 """A move under this share of the usual one is a repeat."""
@@ -39,18 +40,18 @@ def _usual(stuck: Stuck, j: int) -> float:
 def measure(stuck: Stuck, row: Row) -> None:
     for j in range(row.width):
         is_judged = row.is_judged[j] & (stuck.moves[j] >= FEWEST_MOVES) & _repeats(row, j)
-        row.z_sq[STUCK * row.width + j] = ((stuck.run[j] + 1.0) / _usual(stuck, j)) ** 2 if is_judged else 0.0
+        z = (stuck.run[j] + 1.0) * one_over(_usual(stuck, j))
+        row.z_sq[STUCK * row.width + j] = z * z if is_judged else 0.0
 
 
 @by_feature
 def follow(stuck: Stuck, row: Row, learns: bool) -> None:
     for j in range(row.width):
-        if _repeats(row, j) and not row.is_resting[j]:
-            stuck.run[j] += 1
-        elif row.move[j] >= 0 or row.has_switched:
-            if learns and row.move[j] > 0:
-                is_known = stuck.moves[j] >= FEWEST_MOVES
-                run = min(stuck.run[j], MOST_GROWTH * _usual(stuck, j)) if is_known else stuck.run[j]
-                stuck.longest[j] = max(run, (1.0 - 1.0 / MEMORY) * stuck.longest[j] + 1e-20)
-                stuck.moves[j] = min(stuck.moves[j] + 1.0, FEWEST_MOVES)
-            stuck.run[j] = 0.0
+        run, longest, moves = stuck.run[j], stuck.longest[j], stuck.moves[j]
+        repeats = _repeats(row, j) & (not row.is_resting[j])
+        ends = (not repeats) & ((row.move[j] >= 0) | row.has_switched)
+        teaches = ends & learns & (row.move[j] > 0)
+        counted = min(run, MOST_GROWTH * _usual(stuck, j)) if moves >= FEWEST_MOVES else run
+        stuck.longest[j] = max(counted, (1.0 - 1.0 / MEMORY) * longest + 1e-20) if teaches else longest
+        stuck.moves[j] = min(moves + teaches, FEWEST_MOVES)
+        stuck.run[j] = 0.0 if ends else run + repeats

@@ -38,9 +38,9 @@ def _width(tail: Tail, test: int, dof: float) -> float:
 
 
 @step
-def factor(tail: Tail, test: int, dof: float, power: float) -> float:
+def factor(tail: Tail, test: int, dof: float) -> float:
     excess = tail.excess[test - LEVEL] - CHANCE
-    return math.exp(power * TAIL_STEP * _width(tail, test, dof) * excess) if excess > 0 else 1.0
+    return math.exp(TAIL_STEP * _width(tail, test, dof) * excess) if excess > 0 else 1.0
 
 
 @step

@@ -27,19 +27,36 @@ class Totals(Block):
     is_gauge: Flags
 
 
-@by_feature
+@step
 def to_rates(totals: Totals, row: Row) -> None:
+    if _as_gauges(totals, row):
+        _as_rates(totals, row)
+
+
+@by_feature
+def _as_gauges(totals: Totals, row: Row) -> bool:
+    """Returns whether any feature is a total after all."""
+    count = 0
     for j in range(row.width):
         row.before[j], row.span[j] = 0.0, 1.0
+        count += totals.is_total[j]
+    return count > 0
+
+
+@by_feature
+def _as_rates(totals: Totals, row: Row) -> None:
+    now = row.now
+    for j in range(row.width):
+        last, span = totals.last[j], now - totals.last_time[j]
+        has_rate = totals.has_last[j] & (span > 0) & (not _restarts(totals, j, row.value[j]))
         if totals.is_total[j]:
-            row.before[j], row.span[j] = totals.last[j], row.now - totals.last_time[j]
-            has_rate = totals.has_last[j] and row.span[j] > 0 and not _restarts(totals, j, row.value[j])
-            row.value[j] = (row.value[j] - totals.last[j]) / row.span[j] if has_rate else math.nan
+            row.before[j], row.span[j] = last, span
+            row.value[j] = (row.value[j] - last) / span if has_rate else math.nan
 
 
 @step
 def _restarts(totals: Totals, j: int, reading: float) -> bool:
-    return totals.is_total[j] and reading < RESTART_SHARE * totals.last[j] and totals.last[j] > 0
+    return totals.is_total[j] & (reading < RESTART_SHARE * totals.last[j]) & (totals.last[j] > 0)
 
 
 @step
