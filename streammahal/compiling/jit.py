@@ -80,7 +80,8 @@ class _Whole(JITCodeLibrary):  # type: ignore[misc]
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
             if function.linkage == Linkage.linkonce_odr:
-                function.linkage = Linkage.internal
+                # Its arguments may change, so no other kernel must find it under its own name.
+                function.linkage, function.name = Linkage.internal, f"{self.name}.{function.name}"
         passes, builder = self._codegen._module_pass_manager(opt=2, loop_vectorize=False, slp_vectorize=False)
         # Steps return their results through memory, which hides constants until they are merged.
         merging = create_new_module_pass_manager()

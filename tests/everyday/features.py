@@ -213,3 +213,13 @@ def slow_coarse_reading_is_not_stuck(rng):
     room = (21 + 1.2 * np.sin(np.arange(9000) / 230) + rng.normal(0, 0.03, 9000)).round()
     columns = {"room": room, "set_point": np.full(9000, 21), "fan": rng.normal(800, 15, 9000)}
     see(every(MINUTE, 9000), columns).is_quiet(2000)
+
+
+@case
+def quiet_service_stops_while_young(rng):
+    """A service with 60 requests a minute stops in its third hour."""
+    requests = rng.poisson(60, 300).astype(float)
+    requests[150:165] = 0
+    seen = see(every(MINUTE, 300), {"requests": requests})
+    seen.is_quiet(0, 150)
+    seen.pages(150, within=2)

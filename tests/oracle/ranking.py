@@ -87,11 +87,10 @@ class Rarity(Stage):
         rows, test = max(self.rows, 1), row.tests[row.reason]
         least = tuning.LEAST_EVIDENCE + tuning.EVIDENCE_A_FEATURE * row.is_judged.sum()
         change = (row.unit * row.deviation)[row.leader]
-        has_halved_or_more = abs(change) >= abs(row.value[row.leader] - change) / 2
-        least *= min(
-            1 + (tuning.YOUNG_ROWS / rows) ** 2 / max(row.pace / rarity.SLOW_PACE, 1),
-            rarity.MOST_MODEST if has_halved_or_more else np.inf,
-        )
+        value, expected = abs(row.value[row.leader]), abs(row.value[row.leader] - change)
+        most = rarity.MOST_MODEST if abs(change) >= expected / 2 else np.inf
+        youth = (tuning.YOUNG_ROWS / rows) ** 2 / max(row.pace / rarity.SLOW_PACE, 1)
+        least *= 1 if value < rarity.OUTAGE_SHARE * expected else min(1 + youth, most)
         by_chance = np.exp((test.distance_sq - test.gaussian_sq) / 2) * (
             test.gaussian_sq / test.distance_sq
         ) ** (test.dof / 2 - 1)

@@ -35,13 +35,13 @@ BLOCK_ROWS = 60
 MEMORY_BLOCKS = 1000.0
 FREE_BLOCKS = 2.0
 SLOW_PACE = 900.0
-"""Seconds. Rows that come further apart have shown more of a key's life, so a model ages and echoes fade faster."""
+"""Seconds. Slower rows each cover more of a key's life, so a model ages and echoes fade in fewer of them."""
 MOST_MODEST = 3.0
-"""For such as an outage, a model needs at most this many times the evidence, however young."""
+OUTAGE_SHARE = 0.1
 LEAST_PEAK = 3.0
 LEAST_LEVEL_PEAK = 2.0
 """The whole row's distance has a usual peak too, as a multiple of its limit."""
-STEPS, STEP_RATIO = 28, 1.3
+STEPS, STEP_RATIO = 27, 1.3
 """Blocks are counted at these amounts of evidence: 1, 1.3, 1.3^2 and so on."""
 
 
@@ -106,9 +106,7 @@ def of_feature(rarity: Rarity, row: Row, work: Work, j: int, novelty: float) -> 
 @routine
 def _return_period(rarity: Rarity, row: Row, work: Work, j: int, evidence: float, novelty: float) -> float:
     rows = max(rarity.rows, 1.0)
-    modesty = 1.0 + (YOUNG_ROWS / rows) ** 2 / _slowness(row)
-    if _has_halved_or_more(row, work, j):
-        modesty = min(modesty, MOST_MODEST)
+    modesty = min(1.0 + (YOUNG_ROWS / rows) ** 2 / _slowness(row), _most_modest(row, work, j))
     least = (LEAST_EVIDENCE + EVIDENCE_A_FEATURE * row.features) * modesty
     period = 1000.0 * (evidence / least) ** 3
     seen = _blocks_above(rarity, evidence) - FREE_BLOCKS
@@ -129,10 +127,16 @@ def _fading(rarity: Rarity, row: Row) -> float:
 
 
 @step
-def _has_halved_or_more(row: Row, work: Work, j: int) -> bool:
-    """A young model's spread may be far too small, but a change of half the reading needs none to judge."""
+def _most_modest(row: Row, work: Work, j: int) -> float:
+    """A young model's spread may be far too small, but a change of half the reading needs none to judge.
+
+    A fall to next to nothing is an outage at any age.
+    """
     change = row.unit[j] * work.deviation[j]
-    return abs(change) >= 0.5 * abs(row.value[j] - change)
+    expected = abs(row.value[j] - change)
+    if abs(row.value[j]) < OUTAGE_SHARE * expected:
+        return 1.0
+    return MOST_MODEST if abs(change) >= 0.5 * expected else math.inf
 
 
 @step
