@@ -11,15 +11,15 @@ from functools import lru_cache
 from streammahal.core.limits import LARGEST, MAX_FEATURES
 from streammahal.errors import did_you_mean
 from streammahal.records.batch import BadRecord
-from streammahal.records.names import is_id, words_of
-from streammahal.records.numbers import PLAIN, parse_number
+from streammahal.records.names import is_id
+from streammahal.records.numbers import PLAIN, is_kelvin, parse_number
 from streammahal.records.roles import Roles
 from streammahal.records.rows import Fields, Rows
 from streammahal.records.scanners.cells import IGNORED, SPAN, TEXT, UNKNOWN
 from streammahal.records.schema import OPENING_RECORDS, Kind
 from streammahal.records.text import NOT_UTF8
-from streammahal.records.time_columns import own_time, says_time, times_in
-from streammahal.records.times import format_of
+from streammahal.records.time_columns import may_be_excel, own_time, says_time, times_in
+from streammahal.records.times import EXCEL, format_of
 
 PROOF = 10
 """The doubt that a late field starts with, and at which a feature turns to text. A number takes 1 off."""
@@ -64,7 +64,13 @@ class Inference:
         self._check(fields, numbers, rows.mark, schema.records + row)
         unsettled = {name: number for name, number in numbers.items() if roles[name] < 0}
         if unsettled or schema.opening:
+            new = list(numbers if self._is_first else unsettled)
             self._learn(fields, unsettled, schema.records + row)
+            schema.in_kelvin += [
+                name for name in new if roles[name] >= 0 and is_kelvin(fields[name], rows.mark)
+            ]
+        for name in numbers.keys() & schema.in_kelvin:
+            numbers[name] = parse_number(fields[name], rows.mark, unit="K")
         found = ((roles[name], number) for name, number in numbers.items())
         return fields, {role: number for role, number in found if role >= 0 and number is not None}
 
@@ -147,9 +153,10 @@ class Inference:
             schema.time, schema.first_times = (moved[0],), {}
         for name in (*times, *before, *schema.time) if schema.time != before else times:
             self._leave_out(name, "a time")
-        if schema.time_format is None and len(schema.time) == 1 and (first := fields.get(schema.time[0])):
-            may_be_excel = words_of(schema.time[0])[-1:] in (["time"], ["date"], ["datetime"], ["timestamp"])
-            schema.time_format = format_of(first, may_be_excel)
+        if schema.time_format is None and schema.time and (first := fields.get(schema.time[0])):
+            spelling = format_of(first, may_be_excel(schema.time[0]))
+            if len(schema.time) == 1 or spelling == EXCEL:
+                schema.time_format = spelling
 
     def _weigh(self, name: str, number: float | None, crowd: int, now: int) -> None:
         """Count one value for or against a column that is no feature."""

@@ -29,6 +29,8 @@ _UNITS = (
 )
 """Each in its base unit. "m" is not here: it may be metres, minutes or thousandths."""
 
+_LEAST_KELVIN = 100
+
 _BARE = re.compile(r"[+-]?((\d++\.?\d*+|\.\d++)(e[+-]?\d+)?|inf|infinity)", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([, '])\d{3}(\1\d{3})*(\.\d*)?", re.ASCII)
 _FRACTION = re.compile(r"[+-]?(\d*|\d{1,3}(?:[., ]\d{3})+)(?P<mark>[.,])\d+([eE][+-]?\d+)?")
@@ -41,8 +43,11 @@ _QUANTITY = re.compile(
 _SWAP_MARKS = str.maketrans(".,", ",.")
 
 
-def parse_number(text: str, mark: str | None = ".") -> float | None:
-    """The number in `text`; NaN if it says "missing"; None if it is text. `mark` is None until known."""
+def parse_number(text: str, mark: str | None = ".", *, unit: str = "") -> float | None:
+    """The number in `text`; NaN if it says "missing"; None if it is text. `mark` is None until known.
+
+    A quantity is given in `unit`, or else in its base unit.
+    """
     if mark != "," and _BARE.fullmatch(text):
         return float(text)
     if not text.isascii():
@@ -53,8 +58,13 @@ def parse_number(text: str, mark: str | None = ".") -> float | None:
     number = _bare_number(text.lower(), mark)
     if number is None and (quantity := _QUANTITY.fullmatch(text)) and quantity["unit"] in _UNITS:
         number = _bare_number(quantity["sign"] + quantity["digits"].strip(), mark)
-        return number and number * _UNITS[quantity["unit"]]
+        return number and number * (_UNITS[quantity["unit"]] / _UNITS[unit])
     return number
+
+
+def is_kelvin(text: str, mark: str | None) -> bool:
+    """Whether a column that opens so is in kelvin. Grafana spells thousands alike, as in `1.20 K`."""
+    return text.split()[-1:] == ["K"] and (parse_number(text, mark, unit="K") or 0) >= _LEAST_KELVIN
 
 
 def _bare_number(text: str, mark: str | None) -> float | None:

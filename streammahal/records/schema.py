@@ -26,6 +26,8 @@ class Schema(msgspec.Struct, kw_only=True, omit_defaults=True):
     features: list[str] = []
     """In the order of a batch's values. One that has turned to text keeps its place."""
     left_out: dict[str, Kind] = {}
+    in_kelvin: list[str] = []
+    """The features in which K is the unit, and does not mean thousands."""
 
     time: tuple[str, ...] = ()
     """Its column, or the columns of its parts."""

@@ -5,7 +5,7 @@ import re
 
 from streammahal.records.names import words_of
 from streammahal.records.numbers import parse_number
-from streammahal.records.times import LEAST_EPOCH, seconds_of
+from streammahal.records.times import EXCEL, LEAST_EPOCH, format_of, seconds_of
 
 _DATE = re.compile(
     r"\d{4}([-/.])\d\d?\1\d\d?(\b|[Tt_])|(19|20)\d\d-[01]\d$|\d{8}[Tt]\d{4}"
@@ -36,6 +36,11 @@ def says_time(name: str) -> bool:
     return bool(words & _TIME) and words <= _TIME | _DETAIL
 
 
+def may_be_excel(name: str) -> bool:
+    """A name with a unit, such as `time_s`, holds no days."""
+    return words_of(name)[-1:] in (["time"], ["date"], ["datetime"], ["timestamp"])
+
+
 def times_in(fields: dict[str, str], names: list[str]) -> list[str]:
     """Those of the named fields that hold times, the likeliest to be the record's own first."""
     found = [name for name in names if _is_time(name, fields[name])]
@@ -64,6 +69,9 @@ def own_time(fields: dict[str, str], times: list[str]) -> tuple[tuple[str, ...],
     """The columns that make up the record's time, and how they are put together."""
     days = [name for name in times if _is_day(fields[name])]
     clocks = [name for name in fields if _CLOCK.match(fields[name])]
+    if whole_days := [name for name in times if _is_excel_day(name, fields[name])]:
+        days += whole_days
+        clocks += [name for name in times if says_time(name) and 0 <= seconds_of(fields[name]) < 1]
     if days and clocks and times[0] in (days[0], clocks[0]):
         return (days[0], clocks[0]), "{} {}"
     if times[0] in days and (hours := _parts(fields, 3)):
@@ -90,6 +98,10 @@ def _is_day(text: str) -> bool:
     return bool(re.fullmatch(r"(19|20)\d{6}|\d\d?([-.])\w+\2\d\d", text) or _DATE.match(text)) and not (
         re.search(r"\d[:Tt]\d", text)
     )
+
+
+def _is_excel_day(name: str, text: str) -> bool:
+    return format_of(text, may_be_excel(name)) == EXCEL and seconds_of(text).is_integer()
 
 
 def _parts(fields: dict[str, str], first: int) -> tuple[str, ...]:

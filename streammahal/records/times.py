@@ -96,9 +96,18 @@ def read_times(texts: pl.Series, schema: Schema, given: str | None) -> Floats:
     """Like `scan`, for any spelling. The first day that has one reading settles `schema.day_order`."""
     spelling = given or schema.time_format or NUMBER
     times = _scan_texts(texts) if spelling in (NUMBER, EXCEL) else _as_spelt(texts, spelling)
+    if spelling == EXCEL and len(schema.time) > 1:
+        times[0] = _days_with_clocks(texts, schema)
     if given in (None, NUMBER, EXCEL) and len(unread := np.flatnonzero(np.isnan(times[0]))):
         times[:, unread] = _scan_texts(_respelt(texts[unread], schema))
     return times
+
+
+def _days_with_clocks(texts: pl.Series, schema: Schema) -> Floats:
+    """Excel's days, each followed by a clock or by a fraction of a day."""
+    days, clocks = texts.str.splitn(" ", 2).struct.unnest().fill_null("")
+    fractions, seconds = _scan_texts(clocks)[0], _scan_texts(_respelt(clocks, schema))[0]
+    return np.asarray(_scan_texts(days)[0] + np.where(np.isnan(fractions), seconds / 86_400, fractions))
 
 
 def _scan_texts(texts: pl.Series) -> Floats:

@@ -76,6 +76,36 @@ def test_excels_days_are_dates_and_other_numbers_are_not(saved, caplog):
     assert read_table(saved("time_s,a", ["45000,1"])).times.tolist() == [45000]
 
 
+@pytest.mark.parametrize("clock", ["{0:%H:%M:%S}", "{0:%I:%M:%S %p}", "{1:.9f}", "{1:.9E}"])
+@pytest.mark.parametrize("header", ["Date,Time,a", "Time,Date,a"])
+def test_excels_days_keep_a_clock_from_another_column(saved, clock, header):
+    cells = (
+        {
+            "Date": str(25569 + int(second) // 86400),
+            "Time": clock.format(moment, second % 86400 / 86400),
+            "a": "1",
+        }
+        for moment, second in zip(MOMENTS, SECONDS, strict=True)
+    )
+    batch = read_table(saved(header, [",".join(map(each.get, header.split(","))) for each in cells]))
+    assert (batch.times.tolist(), batch.features) == (SECONDS, ("a",))
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["293 K", "293.15 K", "77 K"], [293, 293.15, 77]),
+        (["", "293 K", "294"], [293, 294]),
+        (["604", "1.20 K", "293 K"], [604, 1200, 293_000]),
+        (["1.20 K", "998"], [1200, 998]),
+        (["998 K", "1.02 Mil"], [998, 1020]),
+    ],
+)
+def test_a_columns_first_number_tells_kelvin_from_thousands(saved, cells, numbers):
+    batch = read_table(saved("a,b", [f"1,{cell}" for cell in cells]))
+    assert batch.values[-len(numbers) :, 1].tolist() == numbers
+
+
 def test_a_time_that_stands_still_gives_way_to_one_that_moves(saved):
     batch = read_table(saved("run_ts,seen_at,a", (f"1700000000,{each},1" for each in SECONDS)))
     assert batch.times[1:].tolist() == SECONDS[1:]
