@@ -46,7 +46,7 @@ class Backlog:
 
 
 def summed_up(summary: Incident | None, ended: Incident) -> Incident:
-    """The summary of incidents too old to send, with one more. Its figures are the worst one's."""
+    """Add an incident to the summary of those too old to send. The summary has the worst one's figures."""
     if summary is None:
         summary_id = blake2b(f"summary {ended.id}".encode(), digest_size=8).hexdigest()
         summary = msgspec.structs.replace(ended, id=summary_id, count=0, message=_WORST + ended.message)

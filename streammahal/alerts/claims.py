@@ -11,15 +11,15 @@ from streammahal.compiling.jit import routine, step
 HOLD_SHARE = 0.1
 """A flag of another kind keeps an incident open from this share of `rarer_than`."""
 MOST_INCIDENTS = 4
-"""Open on one key, besides a silence. A key also has at most this many runs that have not paged."""
+"""The most incidents open on one key, besides a silence; also the most runs that have not paged."""
 CLOSE_RECORDS = 5
-"""A fault's onset lasts this many records, and a swing back comes within as many of its last flag."""
+"""Flags within this many records of an incident's opening, or of its last flag, count as close to it."""
 REAL_DISTANCE_SQ = 12.0
 """A feature is off if it adds this much to the squared distance, which noise seldom does."""
 REAL_SHARE = 0.1
-"""An incident comes to cover a feature that is off and has this much of the leading feature's share."""
+"""A feature that is off joins an incident's kinds if it has this much of the leading feature's share."""
 
-# How good an episode's claim to a flag is.
+# An episode's claim to a flag, from the weakest to the strongest. A run is an episode that has not paged.
 NO_CLAIM, CLOSE_RUN, SAME_RUN, HELD, RELATED, SAME_KIND = range(6)
 
 

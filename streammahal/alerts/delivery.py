@@ -73,7 +73,7 @@ class Delivery:
 
     @property
     def _is_barred(self) -> bool:
-        """By a Retry-After."""
+        """Whether the receiver's Retry-After is still running."""
         return time.monotonic() < self._barred_until
 
     @property
@@ -96,7 +96,7 @@ class Delivery:
         self._renewed, self._renew_at = outboxes, time.monotonic() + pause
 
     def _send_next(self) -> bool:
-        """Send one message, if there is one and it is time. Says whether to go on at once."""
+        """Send one message, if there is one and it is time. Returns whether to try the next at once."""
         message = self._next_message()
         if not message:
             return False
@@ -121,13 +121,16 @@ class Delivery:
         return True
 
     def _is_undeliverable(self, incident: Incident, error: DeliveryError) -> bool:
-        """A wrong key in the address may be answered with 400 too, but then no other message gets through."""
+        """Whether to skip an incident for good.
+
+        A wrong API key can get a 400 too, so a refusal counts only once another message has passed.
+        """
         others_pass = self.delivered_at > self._first_failed_at.get(incident.id, math.inf)
-        # An escalation follows an opening that passed, and must not keep its page from closing.
+        # A refused escalation is skipped at once: its opening passed, and its resolution waits behind it.
         return error.status == 413 or (error.is_refusal and (others_pass or incident.status == "escalated"))
 
     def _postpone(self, incidents: list[Incident], error: DeliveryError) -> bool:
-        """Says whether to go on at once."""
+        """Move a failed message's incidents behind the others. Returns whether to send the next at once."""
         # When a new message fails right after another, the fault is the receiver's, and all must wait.
         if self._backoff and incidents[0].id not in self._failed_at:
             self._is_down = not error.is_refusal
@@ -142,7 +145,7 @@ class Delivery:
         return False
 
     def _next_message(self) -> list[_Waiting]:
-        """One incident while the rate allows it, and otherwise all that wait, when it is time."""
+        """One incident while the rate limit allows. Past it, all that wait go in one summary, when due."""
         pending, tokens = self.pending, self._bucket.tokens
         if not pending:
             self._first_failed_at.clear()
@@ -173,7 +176,7 @@ class Delivery:
             request()
         except Exception as error:
             self.failures += 1
-            # The text of a fault in a library may quote the address.
+            # A library's error text may quote the URL, which is secret.
             return error if isinstance(error, DeliveryError) else DeliveryError(type(error).__name__)
         if self._backoff:
             log.info("%s takes notifications again.", self.receiver.name)

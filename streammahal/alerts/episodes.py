@@ -24,7 +24,7 @@ NONE = -1
 
 EPISODE = np.dtype(
     [
-        ("id", "i8"),  # 0 unless it was given elsewhere
+        ("id", "i8"),  # 0, unless it was published before a migration
         ("slot", "i8"),
         ("next", "i8"),
         ("first_row", "i8"),  # `*_row` count the stream's rows
@@ -76,7 +76,7 @@ class Episodes:
         return live
 
     def replace(self, episodes: Table, room: int = 0) -> None:
-        """Keep these alone, oldest first, with room for more."""
+        """Replace the table by these episodes, given oldest first, and `room` free places."""
         count = self._used["episodes"] = len(episodes)
         self._table = np.zeros(count + room, EPISODE)
         self._table[:count] = episodes
@@ -89,7 +89,7 @@ class Episodes:
         self._heads[slots[is_newest]] = by_slot[is_newest]
 
     def chains(self, slots: int, most_new: int) -> Chains:
-        """For a walk that may begin this many episodes. Those that have ended make room."""
+        """The tables for `paging.walk`, with room for `most_new` episodes. Ended ones are dropped for it."""
         self._heads = grown(self._heads, slots, NONE)
         if self._used["episodes"][0] + most_new > len(self._table):
             live = self.live()

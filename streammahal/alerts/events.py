@@ -122,7 +122,7 @@ class Incidents(Sequence[Incident]):
         )
 
     def _id(self, key: str | None, episode: dict[str, Any]) -> str:
-        """Named after its first record. That record's values tell files apart, whatever they are called."""
+        """A hash of the incident's first record. It has the values, so that two files give different ids."""
         if episode["id"]:
             return int(episode["id"]).to_bytes(8, signed=True).hex()
         place = episode["start"] if self.origin else episode["first_row"]

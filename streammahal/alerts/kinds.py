@@ -9,7 +9,7 @@ from streammahal.arrays import Bytes
 from streammahal.compiling.jit import step
 
 KIND_BYTES = 64
-"""Beyond 4 features a byte, features share bits."""
+"""Two bits a feature, so 256 features have their own. Further ones share bits with them."""
 
 
 @step
@@ -54,7 +54,7 @@ def shares_of(kinds: Bytes, flags: Flags, flag: int) -> tuple[float, float]:
 
 
 def of_features(sets: Bytes, features: list[int]) -> Bytes:
-    """Sets of kinds, a row each, for when these features are all that is left."""
+    """Renumber sets of kinds, a row each, after all other features have been dropped."""
     old = np.unpackbits(sets, axis=1, bitorder="little").reshape(len(sets), 4 * KIND_BYTES, 2)
     new = np.zeros_like(old)
     for place, feature in enumerate(features):

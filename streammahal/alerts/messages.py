@@ -22,7 +22,7 @@ class Message(NamedTuple):
 
 
 def message_about(incidents: Sequence[Incident], omitted: int, page_url: str | None) -> Message:
-    """`omitted` more incidents are known by their count only."""
+    """`omitted` counts further incidents, which a full outbox dropped."""
     if len(incidents) + omitted > 1:
         return Message(headline(incidents, omitted), _worst_lines(incidents), page_url or "")
     [incident] = incidents

@@ -101,5 +101,5 @@ def receivers(settings: NotifySettings) -> list[Receiver]:
 
 
 def _addresses(pieces: Sequence[str]) -> list[str]:
-    """Lists of settings are cut at commas, which an address may hold too."""
+    """Rejoin URLs that were split at a comma of their own, as list settings are."""
     return re.split(r"[,\s]+(?=[A-Za-z][\w+.-]*://)", ",".join(pieces).strip()) if pieces else []

@@ -36,13 +36,13 @@ class Pages:
         self._grouped_at = -math.inf
 
     def forget_all_but(self, ids: Set[str]) -> None:
-        """The other incidents ended in a run that did not have the service. Their pages will be closed."""
+        """Keep only these incidents open. Others ended in a run without the service, so their pages close."""
         for page in self.by_id.values():
             page.still_open &= ids
         self._page_of = {each: page for each, page in self._page_of.items() if each in ids}
 
     def can_take(self, incidents: Sequence[Incident]) -> bool:
-        """In a flood, a stream opens one page in each SECONDS_APART, for all that came in that time."""
+        """Whether the rate limit allows these now. In a flood, one shared page opens each SECONDS_APART."""
         is_due = time.monotonic() - self._grouped_at >= rate_limit.SECONDS_APART
         return is_due or len(_openings(incidents)) <= self._bucket.tokens
 

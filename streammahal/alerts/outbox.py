@@ -1,4 +1,4 @@
-"""What one stream owes its receivers. It is stored in the same commit as the stream's state."""
+"""One stream's undelivered notifications. They are stored in the same commit as its state."""
 
 import logging
 import threading
@@ -29,7 +29,7 @@ _UNPAGED = "an on-call service"
 class _Notification(msgspec.Struct):
     incident: Incident
     owed_to: list[str]
-    """Empty while it is held back."""
+    """Empty while the notification is held back."""
 
 
 class Outbox:

@@ -18,11 +18,11 @@ from streammahal.compiling.jit import in_place, routine, step
 LATE_GAPS = 8
 """A key is late after this many of its longest recent gaps."""
 REGULAR_TURNS = 30
-"""A key is regular once it has taken this many turns with other keys,"""
+"""To be regular, a key must have reported this many times with other keys in between."""
 REGULAR_GAPS = 20
-"""if its longest gap is within this many of its mean."""
+"""To be regular, a key's longest recent gap must be at most this multiple of its mean gap."""
 USUAL_STEPS = 4
-"""A step counts if it is within this many of the key's longest recent step, or of the one before it."""
+"""A step counts if it is at most this multiple of the key's longest recent step, or of its last one."""
 _GAP_DECAY, _STEP_DECAY = 0.999, 0.98
 _SPACING_RECORDS = 256
 _ROWS_TO_CHANGE_CLOCKS = 100
@@ -42,7 +42,7 @@ CLOCK = np.dtype(
         ("resumed_row", "i8"),  # the first after the whole stream last paused
         ("position", "i8"),  # of the last record
         ("time", "f8"),
-        ("other_rows", "i8"),  # in a row that have a time though `is_timed` is false, or the reverse
+        ("other_rows", "i8"),  # consecutive records that contradict `is_timed`
         ("is_timed", "?"),
         ("is_started", "?"),
         ("is_silent", "?"),
@@ -121,7 +121,7 @@ def follow(
 
 @routine
 def _choose_clock(clock: Any, paces: Table, time: float, retire_after: float) -> None:
-    """Go by times if the records have them. What was measured by the other clock is of no use."""
+    """Switch between the records' times and their order, and forget the gaps measured the other way."""
     clock.other_rows += 1
     if not clock.is_started or clock.other_rows == _ROWS_TO_CHANGE_CLOCKS:
         clock.is_started, clock.is_timed, clock.other_rows = True, not math.isnan(time), 0

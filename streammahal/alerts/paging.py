@@ -30,7 +30,7 @@ CRITICAL_RARITY = 50
 
 
 class Rows(NamedTuple):
-    """A batch. `relearned` and `evicting` list the rows at which the detector did so."""
+    """A batch. `relearned` lists the rows that became a new normal; `evicting`, those that evicted a key."""
 
     first: int
     slots: Ints
@@ -43,7 +43,10 @@ class Rows(NamedTuple):
 
 @in_place
 def walk(chains: Chains, rows: Rows, flags: Flags, silences: Table) -> None:
-    """Each of `silences` opens after its `opening_row`. One with an ending ends its key's episodes."""
+    """Take a batch's rows in order, and record each opening, escalation and resolution in `chains`.
+
+    Each of `silences` opens after its `opening_row`. One that has an ending ends its key's episodes instead.
+    """
     flag = relearned = evicting = silence = 0
     for row in range(len(rows.slots)):
         slot = rows.slots[row]
@@ -85,7 +88,7 @@ def _advance(chains: Chains, rows: Rows, row: int, flags: Flags, flag: int, is_r
     while index != NONE:
         episode = chains.episodes[index]
         episode.age += 1
-        # The incident still ends with its flags, so that any last ones do not open another.
+        # After a new normal the incident stays open until its flags stop, or the last would open another.
         episode.was_relearned |= is_relearned
         if index == owner:
             pass
@@ -103,7 +106,7 @@ def _advance(chains: Chains, rows: Rows, row: int, flags: Flags, flag: int, is_r
 
 @step
 def _hides(flagged: Any, episode: Any) -> bool:
-    """A verdict names one test. A small shift or a stuck reading does not show in another incident's flag."""
+    """Whether another incident's flag may mask this shift or stuck reading: a verdict names one test."""
     return bool(flagged.is_incident and episode.is_incident and episode.reason in (SHIFT, STUCK))
 
 
@@ -162,7 +165,7 @@ def _reach(episode: Any, rows: Rows, row: int) -> None:
 
 @step
 def _open(episode: Any, now: int, flags: Flags, flag: int) -> None:
-    """Kinds and causes count from here, so that they are those of the flag that paged."""
+    """Make a run an incident. Its kinds and causes start anew, from the flag that paged."""
     episode.is_incident, episode.opening_row, episode.age = True, now, 0
     episode.reason, episode.was_relearned = flags.reason[flag], False
     episode.opened_critical = claims.pages(flags, flag, CRITICAL_RARITY)

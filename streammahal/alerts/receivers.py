@@ -33,7 +33,7 @@ class DeliveryError(StreamMahalError):
 
 class Receiver(ABC):
     max_incidents = 500
-    """In one message."""
+    """The most in one message."""
     is_on_call = False
     """Whether what it is sent opens a page, which stays open until we close it."""
 
@@ -124,11 +124,12 @@ class Alertmanager(Webhook):
         alerts = []
         for incident, severity in _labelled(incidents):
             alert = _alert(incident, severity, link_to(incident, self.page_url))
-            # By our own clock, since that of the records may be in the future. The earliest start is kept.
+            # Our clock is used, as the records' may be in the future. Alertmanager keeps the first start.
             if incident.is_open:
                 alerts.append(alert | {"startsAt": now, "endsAt": now + LEASE})
                 continue
-            # Only an end in its own past makes Alertmanager cut a lease short. A shorter one may follow.
+            # Alertmanager ends a lease early only for an end in its past. A brief alert then fires again,
+            # to outlast `group_wait`.
             alerts.append(alert | {"startsAt": now - _CLOCK_SKEW, "endsAt": now - _CLOCK_SKEW})
             if (incident.id, severity) in ends:
                 alerts.append(alert | {"startsAt": now, "endsAt": ends[incident.id, severity]})
@@ -152,7 +153,7 @@ def _http_url(name: str, address: str) -> "URL":
 
 
 def _retry_after(header: str) -> float:
-    """Seconds, from a number or a date."""
+    """A Retry-After header, which is a number or a date, in seconds."""
     with suppress(ValueError):
         return float(header)
     with suppress(ValueError, TypeError, OverflowError):

@@ -20,7 +20,7 @@ IsMuted = Callable[[str | None, float], bool]
 KEY_SECONDS, STREAM_SECONDS = 60.0, 3600.0
 """The defaults of `silent_after`."""
 MORE_GAPS = 2
-"""A late key is silent after this many more gaps. One leap of the clock makes a key late, never silent."""
+"""A late key is silent after this many more gaps, so that one leap of the clock cannot page."""
 MORE_GAPS_AFTER_A_PAUSE = 50
 """Keys do not all come back at once when a stream resumes."""
 
@@ -69,7 +69,7 @@ class Silences:
         return max(STREAM_SECONDS, (pace.LATE_GAPS + MORE_GAPS) * float(clock["gap"] * clock["is_timed"]))
 
     def stop_stream(self) -> Table:
-        """The episode for a silence of the whole stream; none if that has been told."""
+        """The episode for a silence of the whole stream; none if it is already open."""
         clock = self.clock
         if clock["is_silent"] or not clock["rows"]:
             return np.zeros(0, EPISODE)
@@ -81,7 +81,7 @@ class Silences:
         return episode
 
     def _settle(self, rules: Rules, name: Callable[[Ints, Ints], Table], is_muted: IsMuted | None) -> Table:
-        """Move each key that is due on by a stage."""
+        """Move each overdue key to its next stage: late, then silent or gone, then retired."""
         clock, now = self.clock, self.clock["now"]
         paces = self.paces[: clock["keys"]]
         due = np.flatnonzero(paces["due"] < now)
@@ -119,7 +119,7 @@ class Silences:
             key_pace["stage"], key_pace["due"] = SILENT, now + seconds(rules.retire_after)
 
     def _episodes(self, slots: Ints, last: Table) -> Table:
-        """Silences from these last records to the present row."""
+        """A silence for each slot, from its `last` record to the present row."""
         clock, found = self.clock, np.zeros(len(slots), EPISODE)
         found["slot"], found["is_incident"], found["feature"] = slots, True, NONE
         found["reason"] = found["peak_reason"] = SILENCE

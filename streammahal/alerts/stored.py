@@ -35,7 +35,7 @@ def read(state: State, label: str, dtype: np.dtype, names: Sequence[str] = ()) -
 
 
 def read_format_1(state: State) -> Table:
-    """The episodes of a state that had one a key at most."""
+    """The episodes of a format 1 state, which had at most one for each key."""
     episodes = read(state, "episode", EPISODE, _KEPT_FROM_FORMAT_1)
     calm_needed = state.arrays["incidents.pulse.calm_needed"]
     episodes["resolve_after"] = calm_needed[calm_needed != 0]
@@ -74,7 +74,7 @@ def from_records(
 
 
 def _carried_over(episodes: Table, rows: int) -> Table:
-    """Their kinds are those of their causes. Their next flags are their onset, which adds any others."""
+    """Complete migrated episodes. Their causes give their kinds, and their next flags may add more."""
     episodes["last_row"] = rows - 1
     episodes["end_time"] = np.where(
         episodes["end_time"] < episodes["start_time"], episodes["start_time"], episodes["end_time"]

@@ -122,7 +122,7 @@ class Tracker:
         return _ended(self._incidents(live[ends], origin), ending)
 
     def drop_features(self, names: Collection[Hashable]) -> None:
-        """Episodes know features by their place, which moves when some go."""
+        """Renumber the features of the episodes, which hold them by index."""
         kept = [place for place, name in enumerate(self._features) if name not in names]
         moved_to = np.full(len(self._features) + 1, NONE)
         moved_to[kept] = range(len(kept))
@@ -193,7 +193,7 @@ class Tracker:
 
     @property
     def rows(self) -> int:
-        """How many the stream has had. Episodes number their rows by it."""
+        """The stream's rows so far, over all runs. Episodes number their rows by this count."""
         return int(self._silences.clock["rows"])
 
     @property

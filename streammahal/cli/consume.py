@@ -89,7 +89,7 @@ def command(**flags: Any) -> None:
 
 
 class _Once(logging.Filter):
-    """Each partition has a decoder and a model of its own, and they mostly say the same."""
+    """Drops repeated log lines. Each partition has its own decoder and model, which mostly say the same."""
 
     def __init__(self) -> None:
         super().__init__()

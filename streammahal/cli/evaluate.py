@@ -55,7 +55,7 @@ def command(names: tuple[str, ...], report: str | None, **flags: Any) -> None:
 
 
 def _check_report(report: Path, inputs: list[str | None]) -> None:
-    """Before the runs, which may take hours."""
+    """Refuse a bad path now, and not after runs that may take hours."""
     if report.is_dir() or not report.parent.is_dir():
         raise SettingsError(f"--report must name a file in a folder that exists, not {str(report)!r}.")
     if report.exists() and any(name and Path(name).exists() and report.samefile(name) for name in inputs):

@@ -66,7 +66,7 @@ def main() -> None:
     log.setLevel(logging.INFO)
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Importing numba makes a great many objects and no garbage.
+    # Collect less often: importing numba makes many objects and no garbage.
     gc.set_threshold(100_000)
     try:
         app(prog_name="streammahal")
@@ -77,7 +77,7 @@ def main() -> None:
     except MemoryError:
         _fail("out of memory. Lower --max-keys, or choose fewer features with --features.", 1)
     finally:
-        gc.freeze()  # nor is it worth looking for any at exit
+        gc.freeze()  # skips the collection at exit
 
 
 def _fail(message: str, code: int) -> None:

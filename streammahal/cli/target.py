@@ -62,7 +62,7 @@ def streams(flags: dict[str, Any]) -> Streams:
 
 
 def _model_file(flags: dict[str, Any]) -> Path | None:
-    """In a config file with a topic, `model` is the group's baseline. So there only the flag picks it."""
+    """Beside a topic, a config file's `model` is the group's baseline. Then only --model names a target."""
     if flags["model"] and flags["topic"]:
         raise SettingsError("Give --model or --topic, not both.")
     if not flags["model"] and load(ClusterSettings, flags).topic:

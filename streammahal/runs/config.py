@@ -51,7 +51,7 @@ STREAM_GROUPS = (
     NotifySettings,
     WebSettings,
 )
-"""Of every command that runs a stream."""
+"""The groups of every command that runs a stream."""
 DETECT_GROUPS = (DetectSettings, *STREAM_GROUPS, FileSettings)
 
 _TABLES = KeySettings.__struct_fields__
@@ -112,7 +112,7 @@ class Config:
         return cls(given, given["config"].value if "config" in given else None)
 
     def with_default(self, name: str, value: Any) -> Self:
-        """These settings, with a value for one of them in case it has none."""
+        """These settings, with a default for one of them."""
         config = copy(self)
         config._given = self._given if value is None else {name: Given(value, name)} | self._given
         return config
@@ -213,7 +213,7 @@ def _as_meant(value: Any, kind: types.Type) -> Any:
 
 
 def _as_one_of(value: Any, kind: types.UnionType) -> Any:
-    """For a number, a text such as 8h or 5%, or perhaps a table of those."""
+    """Read a setting that takes a number, a text such as 8h or 5%, or perhaps a table of those."""
     table = next((each for each in kind.types if isinstance(each, types.DictType)), None)
     if table and (isinstance(value, dict) or "=" in str(value)):
         return {name: _as_meant(each, table.value_type) for name, each in _as_meant(value, table).items()}

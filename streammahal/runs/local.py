@@ -30,7 +30,7 @@ class LocalRun:
         )
 
     def finish(self) -> None:
-        """The last save and the last notifications."""
+        """Save for the last time, and deliver the last notifications."""
         self.source.store()
         self._undelivered = self.notifier.drain()
         self.source.store()

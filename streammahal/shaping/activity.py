@@ -72,7 +72,7 @@ def close(
 def _follow_keys(
     starts_key: Bools, windows: Ints, since: Ints, filled: Ints, patience: Ints, windowed: bool
 ) -> None:
-    """Go through each key's windows in order. Those with a `filled` of 0 are new."""
+    """Fill in `since` and `filled` of new rows, whose `filled` is 0, and the empty windows each may have."""
     for row in range(len(windows)):
         if not filled[row]:
             is_active = not starts_key[row] and windows[row] - windows[row - 1] - 1 <= patience[row - 1]

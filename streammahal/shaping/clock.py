@@ -15,9 +15,9 @@ from streammahal.compiling.jit import in_place, step
 
 NEVER, FOREVER = -(2**62), 2**62
 MOST_VOTES = 1000
-"""A leap needs a lead of as many records as a window lately held, up to this.
+"""A leap in time is believed once later records confirm it by a margin of one window's count, up to this.
 
-After this many in a row from beyond the horizon in the past, it is the stream's time that is wrong.
+After this many consecutive records from before the horizon, the stream's time goes back to theirs.
 """
 MOST_UNDECIDED = 100_000
 
@@ -57,7 +57,7 @@ def new_clock() -> Clocks:
 def follow(
     clocks: Clocks, limits: Limits, times: Ints, positions: Ints, quiet: int, fates: Ints
 ) -> tuple[int, bool]:
-    """Fill in the records' fates. Gives the first that has none, and whether the time went back there.
+    """Mark records KEPT, LATE or WILD. Returns how many, and whether the time went back at the next.
 
     `quiet` is how long the stream has been quiet by the wall clock, or FOREVER if it has ended.
     """
@@ -116,7 +116,10 @@ def _start(clock: Any, limits: Limits, times: Ints, positions: Ints, cannot_wait
 
 @step
 def _vote(times: Ints, positions: Ints, first: int, usual: int, needed: int) -> tuple[int, int]:
-    """The lead of the times past `usual`, counted from `first` until it is 0 or `needed`; and their least."""
+    """Count times after `usual` as +1 and others as -1, until the sum is 0 or `needed`.
+
+    Returns that sum, and the earliest of the times after `usual`.
+    """
     lead, earliest = 1, times[first]
     for row in range(first + 1, len(times)):
         agrees = times[row] > usual

@@ -19,7 +19,7 @@ from streammahal.storage import State
 
 log = logging.getLogger(__name__)
 
-# A key that was inactive starts afresh, so `since` is part of whom a thing belongs to.
+# A key that was inactive starts afresh, so its series and values are stored by key and `since`.
 _OWNER = {"key": pl.String, "since": pl.Int64}
 _SERIES = _OWNER | {"name": pl.String, "tags": pl.String}
 _MOST_FEATURES = MAX_FEATURES - 1  # beside the count
@@ -36,7 +36,7 @@ class Series:
         self._has_warned = False
 
     def features_of(self, readings: pl.DataFrame) -> pl.Series:
-        """The number of each one's feature, or null if there are too many. They are in order of `window`."""
+        """Each reading's feature number, or null past the limit. `readings` must be sorted by `window`."""
         new = readings.unique(list(_SERIES), keep="first", maintain_order=True).join(
             self._known, list(_SERIES), "anti", maintain_order="left"
         )
@@ -46,7 +46,7 @@ class Series:
         return readings.join(self._known, list(_SERIES), "left", maintain_order="left")["feature"]
 
     def held(self, rows: pl.DataFrame, lasts: Floats) -> Floats:
-        """`lasts`, where each gap has its key's value from before: a sensor may report only on change."""
+        """`lasts`, with each gap filled by the key's previous value: a sensor may report only on change."""
         known = len(self._owners)
         self._owners, numbers = numbered(pl.concat([self._owners, rows.select(list(_OWNER))]))
         more = np.full((len(self._owners) - known, lasts.shape[1]), np.nan)

@@ -36,7 +36,7 @@ _NO_TIME = "no time to put it in a row by; see --time and --time-format"
 class Shaper:
     """Rows pass unchanged, unless there is a window or each is a single reading.
 
-    `step` reads no clock: what the wall clock decides comes to it as a batch, from `due`.
+    The rows of `step` never depend on the wall clock. What that decides comes as a batch, from `due`.
     """
 
     def __init__(self, settings: WindowSettings) -> None:
@@ -48,7 +48,7 @@ class Shaper:
         self._has_names = False
         self._clocks = new_clock()
         self._windows = OpenWindows(settings)
-        self._undecided: Batch | None = None  # from a leap in time that too few records have followed yet
+        self._undecided: Batch | None = None  # records since a leap in time that is not confirmed yet
         self._quiet, self._quiet_from = 0.0, time.monotonic()
 
     @property
@@ -57,7 +57,7 @@ class Shaper:
 
     @property
     def has_started(self) -> bool:
-        """Until the end of the input has closed every window."""
+        """True from the first record until the end of the input has closed every window."""
         return self._undecided is not None or self._time > NEVER
 
     @property
@@ -103,7 +103,7 @@ class Shaper:
             self.settings = msgspec.structs.replace(stored, lateness=given.lateness)
 
     def afresh(self) -> "Shaper":
-        """One for another stream of the same shape."""
+        """An empty shaper with the same settings and fields."""
         shaper = Shaper(self.settings)
         shaper.fields, shaper._has_names = self.fields, self._has_names
         return shaper
@@ -207,7 +207,7 @@ class Shaper:
         return (self._time + round(quiet * MICROSECONDS) - lateness) // width
 
     def _admit(self, records: Batch, quiet: int, rejects: list[Reject]) -> tuple[list[Batch], int]:
-        """Put records in their windows or in `rejects`. Gives any rows that had to close, and how many."""
+        """Put records in their windows or in `rejects`. Returns rows that closed, and how many it took."""
         assert records.times is not None
         times, positions = np.rint(records.times * MICROSECONDS).astype(np.int64), np.array(records.positions)
         lateness = format_duration(self.settings.lateness_seconds)
@@ -238,7 +238,7 @@ class Shaper:
         return parts, done
 
     def _close_all(self) -> list[Batch]:
-        """Or as many as can be at once. When that is all, the stream starts anew."""
+        """Close every window, or as many as one step allows. Once none is left, the time starts anew."""
         windows, present = self._windows, self._time // self._windows.width
         partial_from = present if self.settings.window else FOREVER
         parts = [windows.close(present + 1, partial_from)] if windows.has_rows_before(present + 1) else []
@@ -249,7 +249,7 @@ class Shaper:
         return parts
 
     def _in_order(self, rejects: list[Reject], *, at_once: bool) -> list[Reject]:
-        """One for each message. Those that came after an undecided record wait with it, if they are few."""
+        """Sorted, one for each message. Those after an undecided record wait with it, if they are few."""
         ordered = sorted({each.position: each for each in reversed(rejects)}.values())
         if self._undecided is None:
             return ordered

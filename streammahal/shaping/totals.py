@@ -16,7 +16,7 @@ NOTHING = np.array([0, 0, np.nan, np.nan, np.nan, -np.inf])
 """The totals of no values."""
 
 _LEAST_WAITING = 1 << 16
-_CALL_ROWS = 64  # what a call's own objects weigh
+_CALL_ROWS = 64  # a waiting batch's overhead in memory, counted as rows
 
 
 class Totals:
@@ -27,7 +27,7 @@ class Totals:
         self._totals = np.empty((0, 0, len(NOTHING)))
         self.earliest = FOREVER
         """The first window that has records."""
-        # Finding the groups costs as much as there are of them, so small batches wait for company.
+        # A merge takes time in proportion to the number of groups, so small batches are merged together.
         self._waiting: list[tuple[pl.DataFrame, Floats, Floats]] = []
         self._waiting_rows = 0
 

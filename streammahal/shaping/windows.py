@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 MICROSECONDS = 1_000_000
 CELLS_AT_ONCE = 1 << 21
-_LEAST_WIDTH = 8  # what a row weighs besides its features
+_LEAST_WIDTH = 8  # a narrow row counts as this many cells, for its overhead
 
 # The columns that are totalled: these two, and then one for each source.
 _POSITION, _UTC_OFFSET, _FIRST_SOURCE = range(3)
@@ -146,14 +146,14 @@ class OpenWindows:
 
     @property
     def _aggregates(self) -> tuple[Aggregate, ...]:
-        """Those of single readings are made as their names turn up."""
+        """The aggregates asked for, or the default. `_by_name` makes the default for single readings."""
         fields = () if self._has_names else self.fields
         usual = (COUNT, *(Aggregate(f"mean({field})", "mean", Source(field)) for field in fields))
         return self._asked or (usual if self._seconds else ())
 
     @property
     def _sources(self) -> dict[Source, int]:
-        """With the column of each."""
+        """What the aggregates read, each with its column in the totals."""
         sources = dict.fromkeys(each.source for each in self._aggregates if each.source)
         return {source: column for column, source in enumerate(sources, _FIRST_SOURCE)}
 
@@ -162,7 +162,7 @@ class OpenWindows:
         counts, held, by_name = totals[:, _POSITION, N], np.full(totals.shape[:2], np.nan), {}
         if self._has_names:
             readings, reading_totals = _of_rows(self._readings, rows, stop)
-            # As many as the same readings would be rows of a table.
+            # The count is that of the name with most readings, as in the wide form of the table.
             counts = np.zeros(len(rows))
             np.maximum.at(counts, readings["row"].to_numpy(), reading_totals[:, N])
             if self._asked:
@@ -198,7 +198,7 @@ class OpenWindows:
         return dict(zip(names, values.T, strict=True))
 
     def _check_names(self, totals: Floats) -> None:
-        """A reader knows a table's columns, but not which readings are yet to come."""
+        """Warn once of names in --aggregate that no reading has had. They may yet come, so no error."""
         if self._has_names and len(totals) and not self._has_checked:
             self._has_checked = True
             unseen = [each.field for each, column in self._sources.items() if not totals[:, column, N].any()]

@@ -24,14 +24,14 @@ class CommandQueue:
         self._applied: list[str] = []
 
     def post(self, commands: Sequence[Command]) -> Path:
-        """The file, which lasts until the commands are saved. An empty list just asks for a save."""
+        """Queue commands, in a file that is deleted once they are saved. An empty list asks for a save."""
         self._folder.mkdir(exist_ok=True)
         file = self._folder / f"{time.time_ns():020}-{secrets.token_hex(4)}.json"
         write_atomically(file, [msgspec.json.encode(commands)])
         return file
 
     def apply_to(self, pipeline: Pipeline) -> bool:
-        """Apply what is new. The answer is whether any file now waits for a save."""
+        """Apply the new files. Returns whether any file now waits for a save."""
         for file in sorted(self._folder.glob("[0-9]*.json")):
             if file.name not in self._applied:
                 for command in _read(file):
@@ -44,12 +44,12 @@ class CommandQueue:
         state.meta["commands"] = list(self._applied)
 
     def clear(self) -> None:
-        """Once the state is saved."""
+        """Delete the applied files. Call it once the state is saved."""
         while self._applied:
             (self._folder / self._applied.pop()).unlink(missing_ok=True)
 
     def resume(self, state: State, name: str) -> None:
-        """Delete what a run saved but did not live to delete."""
+        """Delete the files that a killed run had applied and saved."""
         with refusing_damage(name):
             names = msgspec.convert(state.meta.get("commands", []), set[str])
         self._applied = [file.name for file in self._folder.glob("*.json") if file.name in names]

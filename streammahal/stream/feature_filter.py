@@ -19,7 +19,7 @@ from streammahal.records.text import listed
 log = logging.getLogger(__name__)
 
 SPARE = 2
-"""A feature joins only if the models would still fit with so many times the keys."""
+"""A feature joins only if the models would still fit with this many times the keys."""
 
 
 class FeatureFilter:
@@ -53,7 +53,7 @@ class FeatureFilter:
         return replace(batch, features=features, values=batch.values.take(kept, axis=1))
 
     def _admit(self, batch: Batch, model: KeyedDetector) -> None:
-        """Each is judged as of its first value, so that it does not matter where batches are cut."""
+        """Check the room for each new feature as of its first value, so that batch cuts do not matter."""
         learned = set(model.process(np.empty((0, 0)), (), learn=False, features=()).features)
         self._admitted = {*map(str, learned), *self.without}
         arrivals: dict[int, list[str]] = {}

@@ -88,7 +88,7 @@ class LocalSource:
     def _records_or_due(self) -> list[Batch] | None:
         """Windows close by the clock in a quiet pipe, and at the end unless a later run carries them on."""
         shaper = self._pipeline.shaper
-        # One empty poll may only have ended a chunk.
+        # One empty poll may be just the end of a chunk, so it takes two to call the pipe idle.
         if (due := shaper.due(is_idle=self._endless and self._empty_polls > 1)) is not None:
             self._empty_polls = 0
             return [due]

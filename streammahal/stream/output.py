@@ -99,7 +99,7 @@ def verdict_frame(
 
 
 def _span(batch: Batch, rows: Ints, as_time: Callable[[Floats], pl.Expr]) -> dict[str, Any]:
-    """What shaped rows stand for."""
+    """The fields that only shaped rows have: the window's span, and its number of records."""
     if batch.windows is None or batch.times is None:
         return {}
     starts, seconds = batch.times[rows], batch.windows.seconds
@@ -115,7 +115,7 @@ def _causes(verdicts: Verdicts) -> pl.Expr:
     counts = np.where(
         verdicts.is_outlier[verdicts.explained],
         np.clip((shares >= LEAST_SHARE).sum(axis=1), 1, MOST_CAUSES),
-        np.isfinite(shares).sum(axis=1),  # of a row that was missed, the feature in question may be the last
+        np.isfinite(shares).sum(axis=1),  # --explain lists all: the one of interest may have the least share
     )
     leading = np.argsort(-shares, axis=1, kind="stable")[:, : max(counts.max(), 1)]
     cells = np.arange(len(leading))[:, None], leading

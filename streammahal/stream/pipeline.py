@@ -56,7 +56,7 @@ class Outcome:
     first_row: int = 0
     """How many rows the stream had before these, in all of its runs."""
     records: int = 0
-    """How many went in. Those of a window come out later, as one row."""
+    """How many records went in. Those of a window come out later, as one row."""
 
     @property
     def muted_count(self) -> int:
@@ -162,7 +162,7 @@ class Pipeline:
 
     def step(self, records: Batch, *, bands: bool = False) -> Outcome:
         batch = self.rows_of(records)
-        if len(records) or len(batch):  # empty windows tell of an outage themselves
+        if len(records) or len(batch):  # empty windows page for an outage, so no silence is needed
             self._last_record_at = time.monotonic()
         if len(records):
             self._ahead = 0.0 if records.times is None else _lead(records.times[-1], self.clock)
@@ -187,7 +187,7 @@ class Pipeline:
     def learn(self, batch: Batch, *, bands: bool = False) -> tuple[Verdicts, Bools | None]:
         """The model's part of a step: the verdicts, and which rows were muted."""
         muted = muted_rows(self.mutes, batch, self.clock, self._timezone) if self.mutes else None
-        if batch.windows and batch.windows.is_partial.any():  # its count is low for no fault
+        if batch.windows and batch.windows.is_partial.any():  # a window cut short has a low count
             muted = batch.windows.is_partial if muted is None else muted | batch.windows.is_partial
         explained = self.explain.rows(batch, self._timezone)
         options: dict[str, Any] = {
@@ -226,7 +226,7 @@ class Pipeline:
         return self._tracker.are_reporting()
 
     def reporting_keys(self) -> list[str]:
-        """Those that have had a record here, and have not been reset or moved since."""
+        """The keys that have had a record here, and have not been reset or moved since."""
         moved = {key for key, ending in self._commanded.endings if ending == "moved"}
         return [key for key in self._tracker.reporting_keys() if key not in moved]
 
@@ -251,7 +251,7 @@ class Pipeline:
         return (*self._configured_mutes, *self._commanded.mutes)
 
     def mute_status(self, mute: Mute) -> str:
-        """By the stream's own time, which runs on from its last record. One not yet reached is not over."""
+        """By the last record's time plus the wall time since. One that no record reached is not over."""
         now = status(mute, time.time() + self._ahead, self._timezone)
         is_ahead = LEAST_EPOCH <= self.last_time < mute.span(self._timezone)[0]
         return "scheduled" if now == "over" and is_ahead else now
@@ -263,7 +263,7 @@ class Pipeline:
         return self._with_unit(self._tracker.open_incidents(origin))
 
     def inherit(self, incidents: Sequence[Incident]) -> None:
-        """Start the incidents afresh, but for these open ones, which another method has announced."""
+        """Replace all incidents by these open ones, which a release with another METHOD announced."""
         self._tracker = Tracker(_keys(self.model))
         self._tracker.inherit(incidents, self.model.features)
 
@@ -338,7 +338,7 @@ def _keys(model: Detector | KeyedDetector) -> list[Any]:
 
 
 def _part_of(overrides: Mapping[str, Mapping[str, Any]], *, incidents: bool) -> dict[str, dict[str, Any]]:
-    """The incident settings of each pattern, or the others, which are the detector's."""
+    """Each pattern's incident settings or, without `incidents`, its detector settings."""
     tables = {
         pattern: {name: value for name, value in table.items() if (name in PER_KEY) == incidents}
         for pattern, table in overrides.items()

@@ -1,4 +1,4 @@
-"""An operator's words to a command, checked against the stored state so that a slip is an error."""
+"""Builds commands from an operator's arguments. The stored state is checked, so that a typo is an error."""
 
 import logging
 import time
@@ -52,7 +52,7 @@ def accept(streams: Streams, name: str | None, partition: int | None) -> Accept:
     """`name` is the id of an open incident, or a key."""
     streams = _within(streams, partition)
     for origin, pipeline in streams.items():
-        for incident in pipeline.open_incidents(origin):  # which is part of an id
+        for incident in pipeline.open_incidents(origin):  # ids depend on the origin
             if incident.id == name and incident.reason == "silence":
                 raise SettingsError(
                     f"Incident {name} is a silence, which has no readings to accept. "
@@ -102,4 +102,4 @@ def _check_key(streams: Streams, key: str | None, what: str) -> None:
 def _keys(streams: Streams) -> list[str]:
     models = (each.model for each in streams.values())
     keys = (key for model in models if isinstance(model, KeyedDetector) for key in model.keys)
-    return [key for key in keys if isinstance(key, str)]  # records have no other kind
+    return [key for key in keys if isinstance(key, str)]  # only Python can add keys that are not text

@@ -94,7 +94,7 @@ class Mute(Settings, frozen=True, omit_defaults=True):
     until: str | None = None
     weekly: str | None = None
     timezone: str | None = None
-    """Of the three above, in place of the detector's."""
+    """The zone of the three times above, in place of the detector's."""
     note: str | None = None
 
     def __post_init__(self) -> None:

@@ -51,7 +51,7 @@ class TextTable:
 
 
 def emitted_rows(outcome: Outcome, emit: str) -> Ints:
-    """Those whose verdicts are output."""
+    """The rows whose verdicts are output."""
     if emit == "incidents":
         return np.zeros(0, np.int64)
     return np.arange(len(outcome.batch)) if emit == "all" else outcome.verdicts.explained

@@ -47,7 +47,7 @@ class _Run(Collector):
             yield GaugeMetricFamily(f"streammahal_{name}", about, level)
         if probes.lag:
             labels = ["topic", "partition"]
-            lag = GaugeMetricFamily("streammahal_lag_records", "Records not yet read.", labels=labels)
+            lag = GaugeMetricFamily("streammahal_lag_records", "Records not yet scored.", labels=labels)
             for (topic, partition), behind in probes.lag().items():
                 lag.add_metric([topic, str(partition)], behind)
             yield lag

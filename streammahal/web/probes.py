@@ -11,7 +11,7 @@ class Probes:
     """Each is called from the server's threads too, so it must answer from memory."""
 
     lag: Callable[[], Mapping[Partition, int]] | None = None
-    """Records not yet read, for exactly the partitions that this process owns."""
+    """Records not yet scored, for exactly the partitions that this process owns."""
     problem: Callable[[], str | None] = lambda: None
     """Why the run is unhealthy, if it is."""
     tombstones: Callable[[], int] = lambda: 0

@@ -121,7 +121,7 @@ function showTotals(run, lostAt) {
       share(run.rejected, run.records + run.rejected, "records"),
       run.rejected ? "warn" : "",
     ),
-    run.has_lag ? total("Lag", lostAt ? null : run.lag, "records not yet read") : "",
+    run.has_lag ? total("Lag", lostAt ? null : run.lag, "records not yet scored") : "",
   );
 }
 
