@@ -1,6 +1,11 @@
 """The manual's examples run, its links lead somewhere, and its config files load."""
 
+import json
 import re
+import runpy
+import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -30,10 +35,42 @@ def test_examples_run(page, tmp_path, monkeypatch):
         exec(example, names)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_the_tutorials_file_commands_give_the_incidents_that_it_shows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = (ROOT / "docs/tutorial.md").read_text()
+    runpy.run_path(str(ROOT / re.search(r"^python (examples/\S+)", text, re.MULTILINE)[1]))
+    Path("servers.toml").write_text(re.search(r"```toml\n(.*?)```", text, re.DOTALL)[1])
+    steps = re.findall(
+        r"^streammahal ((?:detect|inspect) .*)\n(?:```\n\n```text\n([^`]*))?", text, re.MULTILINE
+    )
+    assert sum(bool(shown) for _, shown in steps) == 2
+    for line, shown in steps:
+        command = [sys.executable, "-m", "streammahal", *shlex.split(line)]
+        done = subprocess.run(command, capture_output=True, text=True, check=True)
+        if shown:
+            printed = {
+                (str(each["start"]), each["key"]) for each in map(json.loads, done.stdout.splitlines())
+            }
+            assert printed >= set(re.findall(r"^(\d+) .* (web-\d):", shown, re.MULTILINE)) != set()
+            assert re.search(r", \d+ incidents,", shown)[0] in done.stderr
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
+
+
+def test_the_readme_lists_every_page():
+    table = (ROOT / "README.md").read_text().split("## Manual")[1]
+    assert set(re.findall(r"\(docs/(.*?)\)", table)) == {page.name for page in ROOT.glob("docs/*.md")}
 
 
 @pytest.mark.parametrize("config", sorted(ROOT.glob("configs/*.toml")), ids=lambda config: config.name)
