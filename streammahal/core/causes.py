@@ -17,7 +17,18 @@ from streammahal.core.linear import add_multiple, entry, multiply
 from streammahal.core.measure import flat_term, own_precision
 from streammahal.core.model import Model
 from streammahal.core.moments import complete_scatter
-from streammahal.core.row import EXPECTED, LEVEL, OBSERVED, OWN_RARITY, PAIR, SHARE, STUCK, Row
+from streammahal.core.row import (
+    EXPECTED,
+    LEVEL,
+    NO_TEST,
+    OBSERVED,
+    OWN_RARITY,
+    PAIR,
+    SHARE,
+    SHIFT,
+    STUCK,
+    Row,
+)
 from streammahal.core.stages import extremes, rarity
 from streammahal.core.state import EUCLIDEAN, FLAT, MAHALANOBIS, Moments, Rules, Work
 
@@ -26,10 +37,11 @@ GROSS = 6.0
 
 
 @routine
-def explain(model: Model, rules: Rules, row: Row, work: Work, test: int, causes: Vector) -> None:
-    """Write the rows of `causes`. The level is split whenever it is far, since the bands show it too."""
+def explain(model: Model, rules: Rules, row: Row, work: Work, reason: int, causes: Vector) -> None:
+    """Write the rows of `causes`. A shift whose row is far on its own is explained by that row's level."""
+    test = row.explaining_test = LEVEL if reason == NO_TEST or (reason == SHIFT and _is_far(row)) else reason
     moments, width, whole = model.moments, row.width, 0.0
-    if splits_level(row, test):
+    if splits_level(row):
         _split_level(moments, rules, row, work)
     shares = ahead(causes, SHARE * width)
     for j in range(row.size):
@@ -58,8 +70,14 @@ def explain(model: Model, rules: Rules, row: Row, work: Work, test: int, causes:
 
 
 @step
-def splits_level(row: Row, test: int) -> bool:
-    return test == LEVEL or row.distance_sq[LEVEL] > row.threshold_sq[LEVEL]
+def _is_far(row: Row) -> bool:
+    return row.distance_sq[LEVEL] > row.threshold_sq[LEVEL]
+
+
+@step
+def splits_level(row: Row) -> bool:
+    """A far level is split whatever explains the row, since the bands show it too."""
+    return row.explaining_test == LEVEL or _is_far(row)
 
 
 @step

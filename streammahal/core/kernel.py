@@ -63,9 +63,15 @@ def _run_rows(bank: Any, batch: Any, width: int) -> tuple[int, int]:
             write_bands(model, rules, row, work, band)
         verdict.is_explained = verdict.is_outlier or context.explain
         if verdict.is_explained:
-            test = max(int(verdict.reason), LEVEL)
-            explain(model, rules, row, work, test, ahead(start(causes), explained * CAUSE_ROWS * width))
-            if len(bands) and splits_level(row, test):
+            explain(
+                model,
+                rules,
+                row,
+                work,
+                int(verdict.reason),
+                ahead(start(causes), explained * CAUSE_ROWS * width),
+            )
+            if len(bands) and splits_level(row):
                 leave_out_gross(model, rules, row, work, band)
             explained += 1
         if context.action != SCORE:

@@ -135,7 +135,7 @@ def _follow_signals(model: Model, row: Row, work: Work, is_habit: bool, counts: 
     if counts:
         rarity.learn(model.rarity, row, verdict.is_outlier, not row.is_in_fault)
     if verdict.rarity >= comeback.WATCH_FROM:
-        comeback.watch(model.comeback, row, moments, work, int(verdict.reason))
+        comeback.watch(model.comeback, row, moments, work, row.explaining_test)
     verdict.is_new_normal |= comeback.has_stayed_away(model.comeback, row, work, verdict.is_outlier)
 
 

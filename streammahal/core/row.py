@@ -144,6 +144,7 @@ class Row(Block):
     evidence: float
     """Against the key's habits. It and the leader are set for flagged rows only."""
     leader: int
+    explaining_test: int
     cause: int
     """The feature with the largest share."""
 

@@ -231,3 +231,12 @@ def test_a_habitual_burst_pages_no_one_during_another_incident():
     X[9050:9350, 0] += 100
     opened = [each.end for each in Pipeline(Detector()).step(batch(X)).incidents if each.status == "open"]
     assert [row for row in opened if row > 9000] == [9050]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_long_fault_blames_no_correlated_feature_and_ends_with_its_last_row(seed):
+    X = np.random.default_rng(seed).normal(size=(3200, 3)) @ [[1, 0.9, 0], [0, 0.4, 0], [0, 0, 1]]
+    X[3000:3050, 0] += 8
+    *_, resolved = Pipeline(Detector()).step(batch(X)).incidents
+    assert (resolved.causes[0].feature, resolved.end) == ("flow", 3049)
+    assert resolved.causes[0].share > 0.85

@@ -78,7 +78,11 @@ class Shift(Stage):
         spread = np.maximum(self.spread, row.floor**2)
         deviation = row.deviation + moments.mean - moments.origin
         inputs, most = np.array([deviation, row.residual]), shift.CLIP * np.sqrt([spread, np.ones(self.size)])
-        row.average = self.average + shift.RATE * (np.clip(inputs, -most, most) - self.average)
+        sd, come_back = most / shift.CLIP, np.sign(self.average) * (self.average - inputs)
+        before = np.where(
+            (abs(self.average) > shift.LARGE * sd) & (come_back > shift.BACK * sd), 0, self.average
+        )
+        row.average = before + shift.RATE * (np.clip(inputs, -most, most) - before)
         variance = self._variance(spread) * (1 + tuning.YOUNG_AVERAGE / self.count)
         is_judged = row.is_judged & (self.count > FEWEST) & (spread > 0) & (not row.has_switched)
         row.deviation_z = np.where(is_judged, deviation / np.sqrt(spread), 0)

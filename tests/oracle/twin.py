@@ -132,9 +132,8 @@ class Twin:
             row.score = math.sqrt(row.distance_sq / row.threshold_sq)
         row.rarity, row.cause, row.is_new_normal = 0.0, -1, False
         if row.reason:
-            row.departure, row.z_sq = (
-                self.moments.split(row) if worst == "level" else (test.departure, test.z_sq)
-            )
+            by_level = worst == "level" or (worst == "shift" and ratios["level"] > 1)
+            row.departure, row.z_sq = self.moments.split(row) if by_level else (test.departure, test.z_sq)
             row.novelty = self.extremes.novelty(row) * self.uses.extremes
             row.rarity, row.cause = self.rarity.of_row(row), row.z_sq.argmax()
 

@@ -19,7 +19,7 @@ SCALE = 4.0
 """Standard deviations from which a signal starts to count."""
 _PER_SCALE_SQ = SCALE**-2
 LARGE_Z = 3.0
-LEVEL_SCALE_SQ = 0.5
+LEVEL_SCALE_SQ = 0.35
 """The whole row's squared distance starts to count at this share of its threshold."""
 
 

@@ -22,6 +22,8 @@ INDEPENDENT = RATE / (2.0 - RATE)
 """The variance of such an average of independent values, over theirs."""
 CLIP = 4.0
 """Standard deviations: one spike then moves an average by less than half its limit."""
+LARGE, BACK = 2.0, 3.0
+"""An average this many deviations out starts again at a value that has come back by so many."""
 
 
 class Shift(Block):
@@ -61,6 +63,8 @@ def measure(shift: Shift, rules: Rules, row: Row, moments: Moments, work: Work) 
 
 @step
 def _averaged(average: float, value: float, sd: float) -> float:
+    is_over = (abs(average) > LARGE * sd) & (math.copysign(1.0, average) * (average - value) > BACK * sd)
+    average = 0.0 if is_over else average
     return average + RATE * (max(min(value, CLIP * sd), -CLIP * sd) - average)
 
 

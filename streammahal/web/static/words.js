@@ -13,7 +13,7 @@ const ENDINGS = {
 const REASONS = {
   level: "Outside the range expected for that time and for the other readings.",
   jump: "A sudden change, against a forecast from its recent past.",
-  shift: "A small lasting shift. It runs to one side, though single readings may lie inside the band.",
+  shift: "A lasting shift. It runs to one side, though single readings may lie inside the band.",
   stuck: "It has repeated one value for much longer than it ever did.",
   silence: "It has sent nothing for much longer than usual.",
 };
