@@ -9,7 +9,7 @@ from streammahal.compiling.jit import by_feature, routine
 from streammahal.core.blocks import Singles
 from streammahal.core.judge import describe_features
 from streammahal.core.measure import own_precision
-from streammahal.core.model import Model
+from streammahal.core.model_state import ModelState
 from streammahal.core.row import JUMP, LEVEL, Row
 from streammahal.core.stages import jump
 from streammahal.core.state import Rules, Work
@@ -19,7 +19,7 @@ BAND_ROWS = 4
 
 
 @routine
-def write_bands(model: Model, rules: Rules, row: Row, work: Work, bands: Singles) -> None:
+def write_bands(model: ModelState, rules: Rules, row: Row, work: Work, bands: Singles) -> None:
     """Call it before the row is explained. A feature that is not judged has NaN."""
     if rules.is_textbook:
         describe_features(model, rules, row, work)
@@ -27,7 +27,7 @@ def write_bands(model: Model, rules: Rules, row: Row, work: Work, bands: Singles
 
 
 @by_feature
-def _write_each(model: Model, rules: Rules, row: Row, work: Work, bands: Singles) -> None:
+def _write_each(model: ModelState, rules: Rules, row: Row, work: Work, bands: Singles) -> None:
     width, level, jump_sq = row.width, math.sqrt(row.threshold_sq[LEVEL]), row.threshold_sq[JUMP]
     for j in range(width):
         scale = row.span[j] * row.unit[j] if row.is_judged[j] | row.is_resting[j] else math.nan
@@ -40,7 +40,7 @@ def _write_each(model: Model, rules: Rules, row: Row, work: Work, bands: Singles
 
 
 @routine
-def leave_out_gross(model: Model, rules: Rules, row: Row, work: Work, bands: Singles) -> None:
+def leave_out_gross(model: ModelState, rules: Rules, row: Row, work: Work, bands: Singles) -> None:
     """Call it once the level is explained, so that a gross value does not throw the other features' bands."""
     for j in range(row.size):
         if row.residual_sd[j]:

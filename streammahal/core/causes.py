@@ -15,7 +15,7 @@ from streammahal.core.inverse import eliminate, solve_eliminated
 from streammahal.core.lanes import ahead
 from streammahal.core.linear import add_multiple, entry, multiply
 from streammahal.core.measure import flat_term, own_precision
-from streammahal.core.model import Model
+from streammahal.core.model_state import ModelState
 from streammahal.core.moments import complete_scatter
 from streammahal.core.row import (
     EXPECTED,
@@ -37,7 +37,7 @@ GROSS = 6.0
 
 
 @routine
-def explain(model: Model, rules: Rules, row: Row, work: Work, reason: int, causes: Vector) -> None:
+def explain(model: ModelState, rules: Rules, row: Row, work: Work, reason: int, causes: Vector) -> None:
     """Write the rows of `causes`. A shift whose row is far on its own is explained by that row's level."""
     test = row.explaining_test = LEVEL if reason == NO_TEST or (reason == SHIFT and _is_far(row)) else reason
     moments, width, whole = model.moments, row.width, 0.0

@@ -12,7 +12,7 @@ from streammahal.core.judge import set_level_limits
 from streammahal.core.lanes import ahead, start
 from streammahal.core.linear import clear, dot
 from streammahal.core.measure import measure, own_precision
-from streammahal.core.model import model_at
+from streammahal.core.model_state import model_at
 from streammahal.core.moments import centre
 from streammahal.core.row import LEVEL
 from streammahal.core.setup import open_setup, prepare_input, read_row

@@ -6,7 +6,7 @@ They are left out of what is reported, but not of what is learned.
 from streammahal.compiling.jit import routine, step
 from streammahal.core.inverse import eliminate
 from streammahal.core.measure import flat_term, own_precision, sum_up
-from streammahal.core.row import JUMP, LEVEL, SHIFT, SIGNALS, SURPRISE, Row
+from streammahal.core.row import INNOVATION, JUMP, LEVEL, SHIFT, SIGNALS, Row
 from streammahal.core.state import MAHALANOBIS, Moments, Rules, Work
 
 
@@ -30,7 +30,7 @@ def drop_harmless(moments: Moments, rules: Rules, row: Row, work: Work) -> None:
                 row.distance_sq[test] = max(row.distance_sq[test], row.z_sq[test * row.width + j])
     for signal in range(SIGNALS):
         for j in range(row.size):
-            departure = row.departure[JUMP * row.width + j] if signal == SURPRISE else work.deviation[j]
+            departure = row.departure[JUMP * row.width + j] if signal == INNOVATION else work.deviation[j]
             z = row.signal_sq[signal * row.width + j]
             if rules.direction[j] * z < 0 or is_harmless(rules, row, j, departure):
                 row.signal_sq[signal * row.width + j] = 0.0

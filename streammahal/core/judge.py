@@ -12,7 +12,7 @@ from streammahal.core.harmless import drop_harmless
 from streammahal.core.lanes import ahead
 from streammahal.core.linear import clear, copy_multiple, largest_of
 from streammahal.core.measure import measure, own_precisions
-from streammahal.core.model import Model
+from streammahal.core.model_state import ModelState
 from streammahal.core.moments import sample_size
 from streammahal.core.row import JUMP, LEVEL, NO_TEST, SHIFT, TESTS, Row
 from streammahal.core.stages import (
@@ -37,7 +37,7 @@ from streammahal.core.threshold import ALPHA, GUARD, MINOR_TESTS, set_limits, si
 
 @step
 def judge(
-    model: Model,
+    model: ModelState,
     profiles: Profiles,
     rules: Rules,
     row: Row,
@@ -66,7 +66,7 @@ def judge(
 
 
 @step
-def _prepare(model: Model, profiles: Profiles, rules: Rules, row: Row, context: Any) -> None:
+def _prepare(model: ModelState, profiles: Profiles, rules: Rules, row: Row, context: Any) -> None:
     clock.tell(model.clock, row, context.time)
     row.utc_offset, row.mode = context.utc_offset, model.modes.current
     stand_ins.blank(model.stand_ins, rules, row)
@@ -78,7 +78,7 @@ def _prepare(model: Model, profiles: Profiles, rules: Rules, row: Row, context: 
 
 
 @step
-def set_level_limits(model: Model, rules: Rules, row: Row, work: Work, table: Vector) -> None:
+def set_level_limits(model: ModelState, rules: Rules, row: Row, work: Work, table: Vector) -> None:
     row.sample = sample_size(model.moments) if rules.calibrate and model.moments.warm else math.inf
     set_limits(work, table, row.sample)
     row.distance_sq[LEVEL] = work.distance_sq
@@ -90,7 +90,7 @@ def set_level_limits(model: Model, rules: Rules, row: Row, work: Work, table: Ve
 
 
 @routine
-def _test(model: Model, rules: Rules, row: Row, work: Work, table: Vector) -> bool:
+def _test(model: ModelState, rules: Rules, row: Row, work: Work, table: Vector) -> bool:
     """Put the measured row to every test. Returns whether to measure it again, in another mode."""
     moments = model.moments
     describe_features(model, rules, row, work)
@@ -122,13 +122,13 @@ def _tries(row: Row, test: int) -> int:
 
 
 @step
-def describe_features(model: Model, rules: Rules, row: Row, work: Work) -> None:
+def describe_features(model: ModelState, rules: Rules, row: Row, work: Work) -> None:
     own_precisions(model.moments, rules, work, row.precision)
     _describe_each(model, rules, row, work)
 
 
 @by_feature
-def _describe_each(model: Model, rules: Rules, row: Row, work: Work) -> None:
+def _describe_each(model: ModelState, rules: Rules, row: Row, work: Work) -> None:
     moments, features, readings = model.moments, 0, 0
     for j in range(row.width):
         row.floor[j] = max(steps.floor(model.steps, j), rules.resolution[j] * row.per_unit[j])
@@ -157,7 +157,7 @@ def report_level(moments: Moments, row: Row, work: Work, verdict: Any) -> None:
 
 
 @routine
-def _report_worst(model: Model, row: Row, work: Work, verdict: Any) -> None:
+def _report_worst(model: ModelState, row: Row, work: Work, verdict: Any) -> None:
     """A flagged row reports the test that is furthest beyond its threshold; any other, the level."""
     worst = row.distance_sq[LEVEL] / row.threshold_sq[LEVEL]
     for test in range(JUMP, TESTS):

@@ -13,7 +13,7 @@ from streammahal.core.causes import explain, splits_level
 from streammahal.core.judge import judge, set_level_limits
 from streammahal.core.lanes import LANES, ahead, prefetch, start
 from streammahal.core.learning import absorb
-from streammahal.core.model import Model, model_at
+from streammahal.core.model_state import ModelState, model_at
 from streammahal.core.moments import complete_scatter
 from streammahal.core.relearning import accept, rebuild_model
 from streammahal.core.row import CAUSE_ROWS, CONTEXT, LEVEL, SCORE, VERDICT
@@ -21,7 +21,7 @@ from streammahal.core.setup import open_setup, prepare_input, read_row
 from streammahal.core.stages.profiles import profiles_at
 
 AHEAD = 3
-NARROW_LINES = Model.length(LANES) // LANES
+NARROW_LINES = ModelState.length(LANES) // LANES
 
 
 @step
@@ -31,13 +31,13 @@ def _number(context: Any) -> int:
 
 
 @step
-def _run_rows(bank: Any, batch: Any, width: int) -> tuple[int, int]:
+def _run_rows(states: Any, batch: Any, width: int) -> tuple[int, int]:
     """Take `rows` through the models; stop early when `causes` is full.
 
     There is a context for each row, or one for all. `columns` gives each feature's column in `rows`, or -1.
     `bands` is empty unless they are wanted. Returns the rows done and the causes written.
     """
-    (models, profiles, setups), (rows, columns, contexts, verdicts, causes, bands) = bank, batch
+    (models, profiles, setups), (rows, columns, contexts, verdicts, causes, bands) = states, batch
     size, explained, stride = len(columns), 0, int(len(contexts) > 1)
     _, row, work, _ = open_setup(setups, 0, width, size)
     prepare_input(rows, columns, work)
@@ -103,14 +103,14 @@ def _send_for(models: Floats, number: int) -> None:
         prefetch(ahead(start(models), number * models.shape[1] + line * LANES))
 
 
-def _run_narrow(bank: Any, batch: Any) -> tuple[int, int]:
+def _run_narrow(states: Any, batch: Any) -> tuple[int, int]:
     """With the width known, the loops over it disappear."""
-    return _run_rows(bank, batch, LANES)
+    return _run_rows(states, batch, LANES)
 
 
-def _run_wide(bank: Any, batch: Any) -> tuple[int, int]:
+def _run_wide(states: Any, batch: Any) -> tuple[int, int]:
     causes = batch[4]
-    return _run_rows(bank, batch, causes.shape[2])
+    return _run_rows(states, batch, causes.shape[2])
 
 
 _BANK = types.UniTuple(types.float64[:, ::1], 3)

@@ -9,7 +9,7 @@ from typing import Any
 
 from streammahal.compiling.jit import by_feature, routine, step
 from streammahal.core.lanes import LANES, any_of, load, repeat
-from streammahal.core.model import Model
+from streammahal.core.model_state import ModelState
 from streammahal.core.moments import learn
 from streammahal.core.relearning import forget_signals, rebuild_model, restart_feature, start_afresh
 from streammahal.core.row import LEARN, LEVEL, Row
@@ -46,7 +46,7 @@ LONGEST_RUN = 12
 
 @step
 def absorb(
-    model: Model, profiles: Profiles, rules: Rules, row: Row, work: Work, action: int, verdict: Any
+    model: ModelState, profiles: Profiles, rules: Rules, row: Row, work: Work, action: int, verdict: Any
 ) -> None:
     moments = model.moments
     learns = action == LEARN and not (moments.warm and moments.rows >= rules.freeze_after)
@@ -74,7 +74,7 @@ def _has_values(work: Work) -> bool:
 
 @routine
 def _follow(
-    model: Model,
+    model: ModelState,
     profiles: Profiles,
     rules: Rules,
     row: Row,
@@ -122,7 +122,9 @@ def _follow(
 
 
 @step
-def _follow_signals(model: Model, row: Row, work: Work, is_habit: bool, counts: bool, verdict: Any) -> None:
+def _follow_signals(
+    model: ModelState, row: Row, work: Work, is_habit: bool, counts: bool, verdict: Any
+) -> None:
     moments = model.moments
     jump.follow(model.jump, row, moments, work, is_habit)
     shift.follow(model.shift, row, moments, work, is_habit)
@@ -141,7 +143,7 @@ def _follow_signals(model: Model, row: Row, work: Work, is_habit: bool, counts: 
 
 @step
 def _follow_meanings(
-    model: Model, profiles: Profiles, rules: Rules, row: Row, learns: bool, verdict: Any
+    model: ModelState, profiles: Profiles, rules: Rules, row: Row, learns: bool, verdict: Any
 ) -> None:
     """The stages that can change what a feature's numbers mean."""
     if learns and row.has_profiles and (model.moments.warm or model.learning.has_profiles):
@@ -155,7 +157,7 @@ def _follow_meanings(
 
 
 @step
-def _trust(model: Model, rules: Rules, row: Row, work: Work) -> float:
+def _trust(model: ModelState, rules: Rules, row: Row, work: Work) -> float:
     moments, trust = model.moments, 1.0
     if rules.robust:
         if not (moments.warm and row.features == row.size) and not _screen(model, row, work):
@@ -168,7 +170,7 @@ def _trust(model: Model, rules: Rules, row: Row, work: Work) -> float:
 
 
 @by_feature
-def _begin(model: Model, row: Row) -> bool:
+def _begin(model: ModelState, row: Row) -> bool:
     """Returns whether the row has any reading."""
     readings = undecided = 0
     for j in range(row.width):
@@ -181,7 +183,7 @@ def _begin(model: Model, row: Row) -> bool:
 
 
 @routine
-def _screen(model: Model, row: Row, work: Work) -> bool:
+def _screen(model: ModelState, row: Row, work: Work) -> bool:
     """Keep gross values out of the cold features. Returns whether the row is still to be learned."""
     moments, starts_again = model.moments, False
     is_early = not moments.warm and moments.rows <= EARLY_ROWS
@@ -207,7 +209,7 @@ def _screen(model: Model, row: Row, work: Work) -> bool:
 
 
 @routine
-def _is_plain_noise(model: Model, row: Row, work: Work) -> bool:
+def _is_plain_noise(model: ModelState, row: Row, work: Work) -> bool:
     """Whether rows seem independent and Gaussian, as trimming assumes."""
     is_plain = row.guard_sq[LEVEL] == row.gaussian_sq[LEVEL] and not model.trust.is_chronic
     for j in range(row.size):

@@ -1,4 +1,4 @@
-"""The cycles' profiles of a bank's models, and their compact form for storing."""
+"""The cycles' profiles of many models, and their compact form for storing."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -5,7 +5,7 @@ from typing import Any
 
 from streammahal.compiling.jit import routine
 from streammahal.core.block_views import forget
-from streammahal.core.model import Model
+from streammahal.core.model_state import ModelState
 from streammahal.core.moments import rebuild
 from streammahal.core.revise import forget_feature, restate
 from streammahal.core.row import Row
@@ -17,7 +17,7 @@ MOST_WANDER = 100.0
 
 
 @routine
-def start_afresh(model: Model, rules: Rules, row: Row, work: Work, verdict: Any) -> None:
+def start_afresh(model: ModelState, rules: Rules, row: Row, work: Work, verdict: Any) -> None:
     """Accept a new normal that is due, and start again on features that have changed in meaning."""
     if rules.robust and new_normal.is_due(model.new_normal, row, model.moments):
         accept(model, rules, work)
@@ -40,7 +40,7 @@ def start_afresh(model: Model, rules: Rules, row: Row, work: Work, verdict: Any)
 
 
 @routine
-def accept(model: Model, rules: Rules, work: Work) -> None:
+def accept(model: ModelState, rules: Rules, work: Work) -> None:
     """Take the flagged rows that were gathered as normal."""
     moments = model.moments
     for j in range(model.size):
@@ -58,7 +58,7 @@ def accept(model: Model, rules: Rules, work: Work) -> None:
 
 
 @routine
-def restart_feature(model: Model, work: Work, j: int) -> None:
+def restart_feature(model: ModelState, work: Work, j: int) -> None:
     """Forget what the stages from the modes on know of a feature."""
     forget_feature(model.moments, work, j)
     forget(model.steps, j)
@@ -69,14 +69,14 @@ def restart_feature(model: Model, work: Work, j: int) -> None:
 
 
 @routine
-def forget_signals(model: Model, j: int) -> None:
+def forget_signals(model: ModelState, j: int) -> None:
     forget(model.jump, j)
     forget(model.shift, j)
     forget(model.rarity, j)
 
 
 @routine
-def rebuild_model(model: Model, rules: Rules, work: Work) -> None:
+def rebuild_model(model: ModelState, rules: Rules, work: Work) -> None:
     """A feature that wanders has shown less of its range than as many independent rows would have."""
     moments = model.moments
     for j in range(model.size):

@@ -47,7 +47,7 @@ OBSERVED, EXPECTED, SHARE, OWN_RARITY, PAIR = range(5)
 """What is written for an explained row, each with an entry for each feature."""
 CAUSE_ROWS = 5
 
-DEVIATION, SURPRISE, AVERAGE, RESIDUAL_AVERAGE = range(4)
+DEVIATION, INNOVATION, AVERAGE, RESIDUAL_AVERAGE = range(4)
 """Each feature's signals: from its mean, from its forecast, and the two moving averages."""
 SIGNALS = 4
 
@@ -117,7 +117,7 @@ class Row(Block):
     """Each signal's z^2, with the sign of z; 0 where it is not judged. Squares spare the roots."""
     average: Annotated[Vector, 2]
     jump_precision: Vector
-    """1 / the variance of a surprise."""
+    """1 / the variance of an innovation."""
     departure: Annotated[Vector, TESTS]
     """Under each test, how far each feature is from what was expected."""
     z_sq: Annotated[Vector, TESTS]

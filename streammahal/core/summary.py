@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from streammahal.arrays import Floats
 
 Arrays = Mapping[str, NDArray[Any]]
-"""Fields of models, as `Bank.arrays` gives them: the first axis is the model."""
+"""Fields of models, as `StateArrays.arrays` gives them: the first axis is the model."""
 
 
 def mean(models: Arrays) -> Floats:

@@ -15,7 +15,7 @@ CYCLE_EVIDENCE = 0.25
 VARIANCE_ROWS = 20_000.0
 """The memory of the variances that jumps and shifts are measured against."""
 VARIANCE_CLIP = 8.0
-"""A value counts as at most this many standard deviations in the variance of deviations or of surprises."""
+"""A value counts as at most this many standard deviations in the variance of deviations or of innovations."""
 AVERAGE_CLIP = 2.0
 """And a moving average as this many in its own, so that a creep outruns that variance."""
 YOUNG_AVERAGE = 200.0

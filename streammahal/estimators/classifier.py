@@ -10,14 +10,14 @@ from river import base
 from streammahal import defaults
 from streammahal.arrays import Bools, Floats, Ints
 from streammahal.core import summary
-from streammahal.core.bank import with_a_column
 from streammahal.core.geometry import DISTANCE_SQ, LOG_DETERMINANT, THRESHOLD_SQ, compiled_compare
 from streammahal.core.row import LEARN
+from streammahal.core.state_arrays import with_a_column
 from streammahal.defaults import Metric
 from streammahal.errors import InputError
 from streammahal.estimators import contexts
 from streammahal.estimators.keys import distinct
-from streammahal.estimators.models import Models
+from streammahal.estimators.named_models import NamedModels
 from streammahal.estimators.rules import check
 from streammahal.estimators.tables import Names, Record, as_table, like
 
@@ -66,7 +66,7 @@ class NearestCentreClassifier(base.Classifier):
         self.halflife = halflife
         settings = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         check(settings)
-        self._models = Models(settings | {"has_prior": True, "calibrate": reject})
+        self._models = NamedModels(settings | {"has_prior": True, "calibrate": reject})
         self._slots: dict[Hashable, int] = {}
         self._rows = self._pool_at = 0
         self._pooled: dict[Hashable, float] = {}
@@ -99,7 +99,7 @@ class NearestCentreClassifier(base.Classifier):
             done = 0
             while done < len(values):
                 part = slice(done, min(done + max(self._pool_at - self._rows, 1), len(values)))
-                models.bank.run(values[part], columns, given[part])
+                models.states.run(values[part], columns, given[part])
                 self._count(part.stop - done)
                 done = part.stop
 
@@ -165,9 +165,9 @@ class NearestCentreClassifier(base.Classifier):
         return self._compare(rows, self._informative, self._all)
 
     def _compare(self, rows: Floats, columns: Ints, slots: Ints) -> Floats:
-        bank, compared = self._models.bank, np.empty((len(rows), 3))
+        states, compared = self._models.states, np.empty((len(rows), 3))
         compiled_compare()(
-            bank.models, bank.setups, bank.width, with_a_column(rows), columns, slots, compared
+            states.models, states.setups, states.width, with_a_column(rows), columns, slots, compared
         )
         return compared
 
@@ -189,18 +189,18 @@ class NearestCentreClassifier(base.Classifier):
         """Minus twice the log of each probability, but for a constant."""
         costs: Floats = compared[:, DISTANCE_SQ] / self._unit_sq
         if self.quadratic:
-            rows = self._models.bank.fields["moments.rows"][slots]
+            rows = self._models.states.fields["moments.rows"][slots]
             costs += compared[:, LOG_DETERMINANT] - 2 * np.log(np.maximum(rows, 1e-300))
         return costs
 
     def _slot(self, label: Hashable) -> int:
         if label not in self._slots:
-            self._models.bank.resize(len(self._slots) + 1, len(self._models.lanes))
+            self._models.states.resize(len(self._slots) + 1, len(self._models.dimensions))
             self._slots[label] = len(self._slots)
         return self._slots[label]
 
     def _catch_up(self) -> None:
-        if len(self._all) != len(self._slots) or len(self._prior) != len(self._models.lanes):
+        if len(self._all) != len(self._slots) or len(self._prior) != len(self._models.dimensions):
             self._lay_out()
 
     def _count(self, rows: int) -> None:
@@ -208,14 +208,14 @@ class NearestCentreClassifier(base.Classifier):
         self._rows += rows
         if self._rows >= self._pool_at:
             self._pool_at = self._rows + min(self._rows // 8, 100_000)
-            variances = summary.pooled_variances(self._models.bank.arrays())
-            self._pooled = dict(zip(self._models.lanes, variances.tolist(), strict=True))
+            variances = summary.pooled_variances(self._models.states.arrays())
+            self._pooled = dict(zip(self._models.dimensions, variances.tolist(), strict=True))
             self._lay_out()
-            self._models.bank.rebuild()
+            self._models.states.rebuild()
 
     def _lay_out(self) -> None:
         self._all: Ints = np.arange(len(self._slots))
-        self._prior = np.array([self._pooled.get(name, 0.0) for name in self._models.lanes])
+        self._prior = np.array([self._pooled.get(name, 0.0) for name in self._models.dimensions])
         self._models.set_rules(prior=self._prior)
         # A feature that has not varied yet says nothing about the class, and has no unit.
         has_unit = (self._prior > 0) | (self.metric == "euclidean")

@@ -13,7 +13,7 @@ from streammahal.core.kernel import level_threshold
 from streammahal.core.row import LEARN, SCORE
 from streammahal.defaults import Metric
 from streammahal.estimators import saving
-from streammahal.estimators.models import Models
+from streammahal.estimators.named_models import NamedModels
 from streammahal.estimators.one_model import OneModel
 from streammahal.estimators.row_options import RowOptions, read_rows
 from streammahal.estimators.rules import check, check_freeze, check_names
@@ -125,7 +125,7 @@ class Detector(OneModel, base.AnomalyDetector, saving.Saveable):
         settings = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         check(settings)
         check_freeze(settings)
-        self._models = Models(settings)
+        self._models = NamedModels(settings)
 
     @classmethod
     def textbook(cls, **settings: Any) -> Self:
@@ -189,18 +189,18 @@ class Detector(OneModel, base.AnomalyDetector, saving.Saveable):
     def reset(self) -> None:
         """Forget all that was learned."""
         with self._models.lock:
-            self._models.bank.models[:] = self._models.bank.profiles.rows[:] = 0.0
+            self._models.states.models[:] = self._models.states.profiles.rows[:] = 0.0
 
     def drop_features(self, names: Collection[Name]) -> None:
         """Forget these features, and keep all that was learned of the others."""
         models = self._models.without(names)
-        models.bank.rebuild()
+        models.states.rebuild()
         self._models = models
 
     def accept(self) -> bool:
         """Take the recent flagged rows as a new normal, now. Returns False if there are none."""
         with self._models.lock:
-            return self._models.bank.accept(0, 0)
+            return self._models.states.accept(0, 0)
 
     @property
     def precision(self) -> Floats:
@@ -210,23 +210,23 @@ class Detector(OneModel, base.AnomalyDetector, saving.Saveable):
     @property
     def rows(self) -> int:
         """Rows learned."""
-        return int(self._models.bank.fields["moments.rows"][0])
+        return int(self._models.states.fields["moments.rows"][0])
 
     @property
     def is_warm(self) -> bool:
-        return bool(self._models.bank.fields["moments.warm"][0])
+        return bool(self._models.states.fields["moments.warm"][0])
 
     @property
     def warmup_progress(self) -> float:
         """From 0 to 1."""
-        return float(summary.warmup_progress(self._models.bank.arrays())[0])
+        return float(summary.warmup_progress(self._models.states.arrays())[0])
 
     @property
     def threshold_sq(self) -> float:
         """The limit that the level of the next complete row will meet."""
-        bank = self._models.bank
+        states = self._models.states
         with self._models.lock:
-            return level_threshold(bank.models, bank.setups, bank.width, bank.size)
+            return level_threshold(states.models, states.setups, states.width, states.size)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -240,16 +240,16 @@ class Detector(OneModel, base.AnomalyDetector, saving.Saveable):
             check_freeze(self.settings | changes)
         models = self._models.copy(settings=self.settings | changes)
         if models.settings["period"] != self.period:
-            models.bank.profiles.forget_period(models.bank.with_profiles())
+            models.states.profiles.forget_period(models.states.with_profiles())
         if models.settings != self.settings:
-            models.bank.rebuild()
+            models.states.rebuild()
         return self._holding(models)
 
     def merge(self, other: "Detector") -> Self:
         """A new detector, with this one's settings and the moments of both."""
         models = self._models.copy()
         models.merge(other._models, np.zeros(1, int), np.zeros(1, int))
-        models.bank.rebuild()
+        models.states.rebuild()
         return self._holding(models)
 
     def state(self) -> State:
@@ -260,7 +260,7 @@ class Detector(OneModel, base.AnomalyDetector, saving.Saveable):
         return cls._holding(saving.restore(state))
 
     @classmethod
-    def _holding(cls, models: Models) -> Self:
+    def _holding(cls, models: NamedModels) -> Self:
         detector = cls()
         vars(detector).update(models.settings, _models=models)
         return detector

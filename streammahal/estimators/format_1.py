@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streammahal.core.model import Model
+from streammahal.core.model_state import ModelState
 from streammahal.core.stages import tail, totals
 from streammahal.core.tuning import TAIL_STEP
 
@@ -37,7 +37,7 @@ def migrate(stored: Mapping[str, NDArray[Any]], size: int) -> dict[str, NDArray[
     count = len(old["rows"])
     new = {
         name: np.zeros((count, *field.shape_for(size)), field.dtype)
-        for name, field in Model.declared().items()
+        for name, field in ModelState.declared().items()
     }
     new |= {f"moments.{name}": old[name] for name in _MOMENTS}
 

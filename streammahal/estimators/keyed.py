@@ -15,7 +15,7 @@ from streammahal.errors import InputError, SettingsError
 from streammahal.estimators import saving
 from streammahal.estimators.detector import Detector
 from streammahal.estimators.keys import MOST_COUNTED, Assignment, KeyTable, distinct
-from streammahal.estimators.models import Models, Overrides
+from streammahal.estimators.named_models import NamedModels, Overrides
 from streammahal.estimators.row_options import RowOptions, read_rows
 from streammahal.estimators.rules import check, check_freeze, check_names, check_overrides
 from streammahal.estimators.tables import Name, Names, Record, split_off
@@ -125,20 +125,20 @@ class KeyedDetector(base.AnomalyDetector, saving.Saveable):
         """Let a key start again, as a new one would."""
         models, number = self._models, self._key_table.slot[key] + 1
         with models.lock:
-            models.bank.profiles.rows[number : number + 1] = 0.0
+            models.states.profiles.rows[number : number + 1] = 0.0
             models.restore(models.arrays([0]), [number])
-            models.bank.revise([number], [models.rule_set(key)])
+            models.states.revise([number], [models.rule_set(key)])
 
     def drop_features(self, names: Collection[Name]) -> None:
         """Forget these features for every key, and keep all that was learned of the others."""
         models = self._models.without(names)
-        models.bank.rebuild(_rule_sets(models, self.keys))
+        models.states.rebuild(_rule_sets(models, self.keys))
         self._models = models
 
     def accept(self, key: Hashable) -> bool:
         """Take a key's recent flagged rows as a new normal, now. Returns False if there are none."""
         with self._models.lock:
-            return self._models.bank.accept(self._key_table.slot[key] + 1, self._models.rule_set(key))
+            return self._models.states.accept(self._key_table.slot[key] + 1, self._models.rule_set(key))
 
     def __len__(self) -> int:
         return len(self._key_table.keys)
@@ -179,7 +179,7 @@ class KeyedDetector(base.AnomalyDetector, saving.Saveable):
     @property
     def rows_by_key(self) -> Ints:
         """Rows that each of `keys` has learned."""
-        rows: Ints = self._models.bank.fields["moments.rows"][1:].astype(np.int64)
+        rows: Ints = self._models.states.fields["moments.rows"][1:].astype(np.int64)
         return rows
 
     @property
@@ -193,7 +193,7 @@ class KeyedDetector(base.AnomalyDetector, saving.Saveable):
 
     @property
     def warm_count(self) -> int:
-        return int(self._models.bank.fields["moments.warm"][1:].sum())
+        return int(self._models.states.fields["moments.warm"][1:].sum())
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -201,7 +201,7 @@ class KeyedDetector(base.AnomalyDetector, saving.Saveable):
 
     def warmup_progress(self, key: Hashable) -> float:
         """From 0 to 1."""
-        return float(summary.warmup_progress(self._models.bank.arrays([self._key_table.slot[key] + 1]))[0])
+        return float(summary.warmup_progress(self._models.states.arrays([self._key_table.slot[key] + 1]))[0])
 
     def with_settings(self, **changes: Any) -> Self:
         """A copy that keeps what was learned and carries on under changed settings."""
@@ -209,7 +209,7 @@ class KeyedDetector(base.AnomalyDetector, saving.Saveable):
         old, settings = self._models, self.settings | changes
         max_keys, overrides = settings.pop("max_keys"), settings.pop("overrides")
         check(settings | {"max_keys": max_keys})
-        is_warm = bool(old.bank.fields["moments.warm"].any())
+        is_warm = bool(old.states.fields["moments.warm"].any())
         if "freeze_after" in changes and not is_warm:
             check_freeze(settings)
         check_overrides(overrides, settings, is_warm=is_warm)
@@ -220,8 +220,8 @@ class KeyedDetector(base.AnomalyDetector, saving.Saveable):
             before, after = _rule_sets(old, self.keys), _rule_sets(models, self.keys)
             periods = [np.array([each["period"] for each in one.rule_sets], object) for one in (old, models)]
             changed = periods[0][before] != periods[1][after]
-            models.bank.profiles.forget_period(models.bank.with_profiles(changed))
-            models.bank.rebuild(after)
+            models.states.profiles.forget_period(models.states.with_profiles(changed))
+            models.states.rebuild(after)
         key_table = KeyTable(max_keys, self.keys, self._key_table.last_seen)
         return self._holding(models, key_table, self.rows, self.evictions)
 
@@ -232,9 +232,9 @@ class KeyedDetector(base.AnomalyDetector, saving.Saveable):
             self._key_table.last_seen, other._key_table.last_seen[[key not in self for key in other.keys]]
         ]
         key_table, models = KeyTable(max(self.max_keys, len(keys)), keys, last_seen), self._copy()
-        models.bank.resize(len(keys) + 1, len(models.lanes))
+        models.states.resize(len(keys) + 1, len(models.dimensions))
         models.merge(other._models, key_table.look_up(other.keys)[0] + 1, np.arange(1, len(other) + 1))
-        models.bank.rebuild(_rule_sets(models, keys))
+        models.states.rebuild(_rule_sets(models, keys))
         return self._holding(models, key_table, self.rows + other.rows, self.evictions + other.evictions)
 
     def take_models(self, other: "KeyedDetector", keys: Iterable[Hashable]) -> list[Hashable]:
@@ -242,13 +242,13 @@ class KeyedDetector(base.AnomalyDetector, saving.Saveable):
 
         Returns the keys whose models were replaced.
         """
-        rows, their_slot = other._models.bank.fields["moments.rows"], other._key_table.slot
+        rows, their_slot = other._models.states.fields["moments.rows"], other._key_table.slot
         taken = [key for key in keys if key in self and key in other and rows[their_slot[key] + 1] != rows[0]]
         if taken:
             with self._models.lock:
                 mine, theirs = (each._key_table.look_up(taken)[0] + 1 for each in (self, other))
                 self._models.replace(other._models, mine, theirs)
-                self._models.bank.rebuild(_rule_sets(self._models, self.keys))
+                self._models.states.rebuild(_rule_sets(self._models, self.keys))
         return taken
 
     def subset(self, keys: Iterable[Hashable]) -> Self:
@@ -277,14 +277,14 @@ class KeyedDetector(base.AnomalyDetector, saving.Saveable):
             not len(key_table.slot)
             == len(key_table.keys)
             == len(last_seen)
-            == models.bank.count - 1
+            == models.states.count - 1
             <= key_table.max_keys
         ):
             raise ValueError("its keys do not fit its models")
         empty = cls(key=saving.from_json(meta.get("key")))
         return empty._holding(models, key_table, int(meta["rows"]), int(meta["evictions"]))
 
-    def _holding(self, models: Models, key_table: KeyTable, rows: int, evictions: int) -> Self:
+    def _holding(self, models: NamedModels, key_table: KeyTable, rows: int, evictions: int) -> Self:
         fleet = type(self)(key=self.key)
         fleet._models, fleet._key_table = models, key_table
         key_table.rows, key_table.evictions = rows, evictions
@@ -306,7 +306,7 @@ class KeyedDetector(base.AnomalyDetector, saving.Saveable):
         models.run_one(LEARN if learn and number else SCORE, time, number, rule_set)
         return rule_set
 
-    def _copy(self, which: Any = slice(None)) -> Models:
+    def _copy(self, which: Any = slice(None)) -> NamedModels:
         return self._models.copy(which, overrides=self._models.overrides)
 
     def _assign(self, codes: Ints, keys: list[Hashable], *, learn: bool) -> Assignment:
@@ -316,7 +316,7 @@ class KeyedDetector(base.AnomalyDetector, saving.Saveable):
             slots = known[codes]
             return Assignment(slots + 1, slots, [])
         if count > len(key_table.keys):
-            models.bank.resize(count + 1, len(models.lanes), most=key_table.max_keys + 1)
+            models.states.resize(count + 1, len(models.dimensions), most=key_table.max_keys + 1)
         had_evictions = key_table.evictions > 0
         assignment = key_table.admit(codes, keys, known)
         self._warn(is_first_eviction=key_table.evictions > 0 and not had_evictions)
@@ -332,12 +332,12 @@ class KeyedDetector(base.AnomalyDetector, saving.Saveable):
             log.warning("More than max_keys = %s keys: idle keys lose their models.", f"{self.max_keys:,}")
         if not self._judged_keys and self.rows > ROWS_TO_JUDGE_KEYS:
             self._judged_keys = True
-            has_baseline = self._models.bank.fields["moments.warm"][0]
+            has_baseline = self._models.states.fields["moments.warm"][0]
             if len(self) + self.evictions + left_out == self.rows and not has_baseline:
                 log.warning(UNIQUE_KEYS, f"{self.rows:,}")
 
 
-def _rule_sets(models: Models, keys: Sequence[Hashable]) -> Ints:
+def _rule_sets(models: NamedModels, keys: Sequence[Hashable]) -> Ints:
     """By model number, for keys in the order of their slots."""
     if not models.overrides:
         return np.zeros(len(keys) + 1, np.int64)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streammahal.arrays import Ints
-from streammahal.core import roster
+from streammahal.core import eviction
 from streammahal.estimators.tables import as_list
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def _by_column(keys: Any) -> tuple[Ints, list[Hashable]] | None:
     if len(keys) <= FEW_ROWS:
         return None
     if isinstance(getattr(keys, "dtype", None), np.dtype) and keys.dtype.kind in "iu":
-        codes, firsts = roster.factorize(np.array(keys, np.int64))
+        codes, firsts = eviction.factorize(np.array(keys, np.int64))
         return codes, np.asarray(keys)[firsts].tolist()
     if hasattr(keys, "factorize"):  # pandas
         codes, found = keys.factorize(use_na_sentinel=False)
@@ -41,7 +41,7 @@ def _by_column(keys: Any) -> tuple[Ints, list[Hashable]] | None:
         import polars as pl
 
         column = keys if isinstance(keys, pl.Series) else pl.Series(keys)
-        codes, firsts = roster.factorize(codes_of(column))
+        codes, firsts = eviction.factorize(codes_of(column))
         return codes, column.gather(firsts).to_list()
     return None
 
@@ -75,7 +75,7 @@ class KeyTable:
         self.max_keys = max_keys
         self.keys = list(keys)
         self.slot = {key: slot for slot, key in enumerate(self.keys)}
-        self.links = roster.linked(np.asarray(last_seen, np.int64))
+        self.links = eviction.linked(np.asarray(last_seen, np.int64))
         self.rows = self.evictions = 0
         self.left_out: set[Hashable] = set()
         """Some of the keys for which there was no room; not stored."""
@@ -91,7 +91,7 @@ class KeyTable:
         needed = min(len(self.keys) + newcomers, self.max_keys) + 1
         if needed > len(self.links):
             self.links = np.pad(self.links, ((0, 2 * needed - len(self.links)), (0, 0)))
-        models = roster.assign(codes, known, self.links, len(self.keys), self.max_keys, self.rows)
+        models = eviction.assign(codes, known, self.links, len(self.keys), self.max_keys, self.rows)
         self.rows += len(codes)
         slots = models - 1
         evicted: list[tuple[int, Hashable]] = []
@@ -113,4 +113,4 @@ class KeyTable:
 
     @property
     def last_seen(self) -> Ints:
-        return self.links[1 : 1 + len(self.keys), roster.LAST_SEEN]
+        return self.links[1 : 1 + len(self.keys), eviction.LAST_SEEN]

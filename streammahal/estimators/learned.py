@@ -46,7 +46,7 @@ class Learned(NamedTuple):
 def warmup_by_slot(model: Detector | KeyedDetector) -> Floats:
     """From 0 to 1, in the order of `KeyedDetector.keys`."""
     with model._models.lock:
-        progress = summary.warmup_progress(model._models.bank.arrays())
+        progress = summary.warmup_progress(model._models.states.arrays())
     return progress[1:] if isinstance(model, KeyedDetector) else progress
 
 
@@ -57,8 +57,8 @@ def learned(model: Detector | KeyedDetector, key: Hashable = None) -> Learned | 
         number = model._key_table.slot.get(key, -2) + 1 if isinstance(model, KeyedDetector) else 0
         if number < 0:
             return None
-        arrays, features = models.arrays([number]), [str(name) for name in models.lanes]
-        period = float(kernel_rules(models.rule_sets[models.rule_set(key)], models.lanes)["period"])
+        arrays, features = models.arrays([number]), [str(name) for name in models.dimensions]
+        period = float(kernel_rules(models.rule_sets[models.rule_set(key)], models.dimensions)["period"])
     if not arrays["moments.warm"][0]:
         return None
     modes = [_mode(arrays, number) for number in range(int(arrays["modes.others"][0]) + 1)]

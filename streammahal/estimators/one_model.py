@@ -3,12 +3,12 @@
 from streammahal.arrays import Floats
 from streammahal.core import summary
 from streammahal.core.row import LEARN
-from streammahal.estimators.models import Models
+from streammahal.estimators.named_models import NamedModels
 from streammahal.estimators.tables import Names, Record
 
 
 class OneModel:
-    _models: Models
+    _models: NamedModels
 
     def learn_one(self, x: Record) -> None:
         models = self._models

@@ -6,22 +6,22 @@ from typing import Any, Self
 
 import numpy as np
 
-from streammahal.core.model import Model, is_sound
+from streammahal.core.model_state import ModelState, is_sound
 from streammahal.core.stages.profiles import Profiles
 from streammahal.errors import ModelFileError, StreamMahalError
 from streammahal.estimators import format_1
-from streammahal.estimators.models import FIELDS, Models
+from streammahal.estimators.named_models import FIELDS, NamedModels
 from streammahal.estimators.rules import check
 from streammahal.storage import PathLike, State, refusing_damage
 
-STAGES = {name: stage.VERSION for name, stage in (Model.parts() | {"profiles": Profiles}).items()}
+STAGES = {name: stage.VERSION for name, stage in (ModelState.parts() | {"profiles": Profiles}).items()}
 
 
 class Saveable(ABC):
     """An estimator that is stored as versioned data, never as a pickle."""
 
     KIND: str
-    _models: Models
+    _models: NamedModels
 
     @abstractmethod
     def state(self) -> State:
@@ -50,19 +50,19 @@ class Saveable(ABC):
         return cls.from_state(State.load(path), str(path))
 
 
-def store(kind: str, models: Models) -> State:
+def store(kind: str, models: NamedModels) -> State:
     meta = {
         "kind": kind,
         "stages": STAGES,
         "settings": _stored(models.settings),
         "overrides": [[pattern, _stored(changes)] for pattern, changes in models.overrides.items()],
         "features": to_json(models.features),
-        "lanes": to_json(models.lanes),
+        "lanes": to_json(models.dimensions),
     }
     return State(meta, models.arrays())
 
 
-def restore(state: State) -> Models:
+def restore(state: State) -> NamedModels:
     is_format_1 = state.format == 1
     if not is_format_1 and state.meta["stages"] != STAGES:
         raise ValueError(
@@ -72,17 +72,21 @@ def restore(state: State) -> Models:
     overrides = (
         {} if is_format_1 else {str(key): _settings(changes) for key, changes in state.meta["overrides"]}
     )
-    features, lanes = from_json(state.meta["features"]), from_json(state.meta["lanes"])
-    if not (isinstance(features, tuple) and len(set(lanes)) == len(lanes) and set(lanes) <= set(features)):
+    features, dimensions = from_json(state.meta["features"]), from_json(state.meta["lanes"])
+    if not (
+        isinstance(features, tuple)
+        and len(set(dimensions)) == len(dimensions)
+        and set(dimensions) <= set(features)
+    ):
         raise ValueError("its features do not fit each other")
-    arrays = format_1.migrate(state.arrays, len(lanes)) if is_format_1 else state.arrays
+    arrays = format_1.migrate(state.arrays, len(dimensions)) if is_format_1 else state.arrays
     # The kernel trusts what it reads, so nothing unsound may reach it.
-    if not (_have_their_shapes(arrays, len(lanes)) and is_sound(arrays, len(lanes))):
+    if not (_have_their_shapes(arrays, len(dimensions)) and is_sound(arrays, len(dimensions))):
         raise ValueError("its models do not fit its features")
-    models = Models(settings, features, lanes, len(arrays["moments.rows"]), overrides)
+    models = NamedModels(settings, features, dimensions, len(arrays["moments.rows"]), overrides)
     models.restore(arrays)
     if is_format_1:
-        models.bank.rebuild()
+        models.states.rebuild()
     return models
 
 
@@ -92,7 +96,7 @@ def _have_their_shapes(arrays: Mapping[str, Any], size: int) -> bool:
     return count > 0 and all(
         arrays[name].dtype == field.dtype
         and arrays[name].shape == (lengths.get(name.partition(".")[0], count), *field.shape_for(size))
-        for name, field in (FIELDS if owners else Model.declared()).items()
+        for name, field in (FIELDS if owners else ModelState.declared()).items()
     )
 
 

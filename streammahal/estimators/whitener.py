@@ -6,11 +6,11 @@ import numpy as np
 from river import base
 
 from streammahal.arrays import Floats, Ints
-from streammahal.core.bank import with_a_column
 from streammahal.core.geometry import compiled_whiten
 from streammahal.core.row import LEARN
+from streammahal.core.state_arrays import with_a_column
 from streammahal.estimators import contexts
-from streammahal.estimators.models import Models
+from streammahal.estimators.named_models import NamedModels
 from streammahal.estimators.one_model import OneModel
 from streammahal.estimators.rules import check
 from streammahal.estimators.tables import Record, as_table, like
@@ -44,7 +44,7 @@ class Whitener(OneModel, base.Transformer):
         self.warmup = warmup
         settings = {"halflife": halflife, "warmup": warmup}
         check(settings)
-        self._models = Models(settings)
+        self._models = NamedModels(settings)
 
     def transform_one(self, x: Record) -> dict[Any, float]:
         """A record that lacks features is whitened on the marginal of those that it has."""
@@ -52,7 +52,7 @@ class Whitener(OneModel, base.Transformer):
         with models.lock:
             models.take(x, learn=False)
             whitened = zip(
-                models.lanes, self._whiten(models.row, models.in_order)[0][0].tolist(), strict=True
+                models.dimensions, self._whiten(models.row, models.in_order)[0][0].tolist(), strict=True
             )
         return dict.fromkeys(x, 0.0) | {name: value for name, value in whitened if value == value}
 
@@ -60,7 +60,7 @@ class Whitener(OneModel, base.Transformer):
         values, names = as_table(X)
         with self._models.lock:
             columns = self._models.columns(values, names, learn=True)
-            self._models.bank.run(values, columns, contexts.of_all(LEARN))
+            self._models.states.run(values, columns, contexts.of_all(LEARN))
 
     def transform_many(self, X: Any) -> Any:
         """`transform_one` for each row, in the kind of table that X is."""
@@ -78,15 +78,15 @@ class Whitener(OneModel, base.Transformer):
         """W."""
         models = self._models
         with models.lock:
-            size = len(models.lanes)
+            size = len(models.dimensions)
             _, matrix = self._whiten(np.zeros((1, size)), models.in_order)
             return models.describe(lambda _: matrix[None, :size, :size])
 
     def _whiten(self, rows: Floats, columns: Ints) -> tuple[Floats, Floats]:
         """The whitened rows, and W for the features that the last one has."""
-        bank = self._models.bank
-        whitened, matrix = np.empty((len(rows), len(columns))), np.empty((bank.width, bank.width))
+        states = self._models.states
+        whitened, matrix = np.empty((len(rows), len(columns))), np.empty((states.width, states.width))
         compiled_whiten()(
-            bank.models, bank.setups, bank.width, with_a_column(rows), columns, matrix, whitened
+            states.models, states.setups, states.width, with_a_column(rows), columns, matrix, whitened
         )
         return whitened, matrix

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from streammahal.core.bank import check_room
+from streammahal.core.state_arrays import check_room
 from streammahal.errors import InputError, SettingsError
 from streammahal.estimators.detector import Detector
 from streammahal.estimators.keyed import KeyedDetector

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from streammahal import Detector, KeyedDetector, ModelFileError
 from streammahal.alerts.incident import Incident
 from streammahal.alerts.settings import IncidentSettings
-from streammahal.core.roster import IDLE_ROUNDS
+from streammahal.core.eviction import IDLE_ROUNDS
 from streammahal.records.batch import Batch, Partition
 from streammahal.storage import State
 from streammahal.stream.pipeline import Pipeline

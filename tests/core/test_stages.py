@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from streammahal import Detector
-from streammahal.core.model import Model
+from streammahal.core.model_state import ModelState
 from tests.oracle import normal
 from tests.oracle.twin import STAGES, Twin
 
@@ -134,7 +134,7 @@ def warmup(run):
 
 
 def test_every_stage_of_the_model_can_be_switched_off():
-    assert set(STAGES) == set(Model.parts()) - {"moments", "learning"} | {"cycles"}
+    assert set(STAGES) == set(ModelState.parts()) - {"moments", "learning"} | {"cycles"}
 
 
 @pytest.mark.parametrize("stage", STAGES)

@@ -24,35 +24,35 @@ class Jump(Stage):
 
     def measure(self, row):
         """Returns each feature's departure and squared distance, as the other tests do."""
-        row.surprise, variance = row.u - self.forecast, np.maximum(self.variance, row.floor**2)
+        row.innovation, variance = row.u - self.forecast, np.maximum(self.variance, row.floor**2)
         row.youth = 1 + jump.YOUTH / np.maximum(self.count, 1)
-        row.surprise_variance = variance * row.youth + self._doubt(row.gap)
-        z = row.surprise / np.sqrt(row.surprise_variance)
+        row.innovation_variance = variance * row.youth + self._doubt(row.gap)
+        z = row.innovation / np.sqrt(row.innovation_variance)
         is_judged = row.is_judged & (self.count > FEWEST) & (variance > 0) & (not row.has_switched)
-        row.surprise_z = np.where(is_judged, z, 0)
-        return row.surprise, row.surprise_z**2
+        row.innovation_z = np.where(is_judged, z, 0)
+        return row.innovation, row.innovation_z**2
 
     def follow(self, row, moments, learns):
         doubt, variance, gain = self._doubt(row.gap), self.variance, np.maximum(self.gain, jump.LEAST_GAIN)
-        is_near, usual = row.surprise_z**2 <= row.tests["jump"].guard_sq, jump.USUAL * moments.sd
+        is_near, usual = row.innovation_z**2 <= row.tests["jump"].guard_sq, jump.USUAL * moments.sd
         is_back = ~is_near & (abs(row.deviation) <= usual) & (abs(self.forecast - moments.mean) > 2 * usual)
         starts = row.is_present & (row.has_switched | (self.count == 0) | is_back)
         rate = np.maximum(2 / (self.count + FEWEST), jump.ADAPTATION_RATE)
         teaches = row.is_present & ~starts & learns & ((doubt <= variance) | (self.count <= FEWEST))
         self.count = np.clip(self.count + teaches, starts, tuning.VARIANCE_ROWS)
         self.variance = np.where(
-            teaches, updated(variance, row.surprise, self.count - 1, row.floor**2), variance
+            teaches, updated(variance, row.innovation, self.count - 1, row.floor**2), variance
         )
 
         is_followed = row.is_present & ~starts & is_near
         adapts = is_followed & learns & (variance > 0) & (doubt <= variance)
-        sign = np.clip(row.surprise / np.sqrt(row.surprise_variance / row.youth), -1.5, 1.5)
+        sign = np.clip(row.innovation / np.sqrt(row.innovation_variance / row.youth), -1.5, 1.5)
         self.gain[adapts] = np.clip(gain + rate * sign * self.last_sign, jump.LEAST_GAIN, 1)[adapts]
-        self.slope[adapts] += (jump.ADAPTATION_RATE * gain**2 * row.surprise)[adapts]
+        self.slope[adapts] += (jump.ADAPTATION_RATE * gain**2 * row.innovation)[adapts]
         self.last_sign[adapts] = sign[adapts]
 
-        kalman_gain = gain + (1 - gain) * np.where(doubt > 0, doubt / row.surprise_variance, 0)
-        self.forecast += self.slope + np.where(is_followed, kalman_gain * row.surprise, 0)
+        kalman_gain = gain + (1 - gain) * np.where(doubt > 0, doubt / row.innovation_variance, 0)
+        self.forecast += self.slope + np.where(is_followed, kalman_gain * row.innovation, 0)
         self.doubt = np.where(is_followed, 0, doubt * (1 + jump.DOUBT_GROWTH) + gain**2 * variance)
         self.settle(starts, row.u, moments.sd)
 

@@ -118,7 +118,7 @@ class Twin:
             row.tests[name] = Outcome(
                 z_sq.max(), limit_sq * factor, gaussian_sq * factor, gaussian_sq, 1, departure, z_sq
             )
-        row.z = np.array([row.deviation_z, row.surprise_z, *row.average_z])
+        row.z = np.array([row.deviation_z, row.innovation_z, *row.average_z])
         row.worst_ratio = max(test.ratio for test in row.tests.values())
 
     def _report(self, row):

@@ -1,9 +1,9 @@
 """Sudden changes: each value against a forecast from the feature's recent past.
 
-    surprise = value - forecast        z^2 = surprise^2 / (variance + doubt)
-    forecast += slope + k * surprise,  k = gain + (1 - gain) * doubt / (variance + doubt)
+    innovation = value - forecast        z^2 = innovation^2 / (variance + doubt)
+    forecast += slope + k * innovation,  k = gain + (1 - gain) * doubt / (variance + doubt)
 
-This is Holt's smoothing with Kalman's treatment of gaps. The gain rises while successive surprises agree
+This is Holt's smoothing with Kalman's treatment of gaps. The gain rises while successive innovations agree
 in sign, so it goes to 0 for noise and to 1 for a random walk. A value beyond the limit is not followed: the
 forecast runs on, and each row missed adds gain^2 * variance and a tenth to the doubt, so the flags end.
 A forecast that has thus followed a fault far from the mean starts again when a value is back near it.
@@ -15,7 +15,7 @@ import numpy as np
 
 from streammahal.compiling.jit import by_feature, step
 from streammahal.core.blocks import Block, Singles, Vector
-from streammahal.core.row import JUMP, SURPRISE, Row
+from streammahal.core.row import INNOVATION, JUMP, Row
 from streammahal.core.stages.variance import FEWEST, one_over, updated
 from streammahal.core.state import Moments, Work
 from streammahal.core.tuning import VARIANCE_ROWS
@@ -61,44 +61,44 @@ def is_judged(jump: Jump, row: Row, j: int) -> bool:
 @by_feature
 def measure(jump: Jump, row: Row, work: Work) -> None:
     for j in range(row.width):
-        surprise = row.departure[JUMP * row.width + j] = work.row[j] - jump.last[j] - jump.lead[j]
+        innovation = row.departure[JUMP * row.width + j] = work.row[j] - jump.last[j] - jump.lead[j]
         variance = max(jump.variance[j], row.floor[j] ** 2) * _youth(jump, j) + _doubt(jump, row, j)
         precision = row.jump_precision[j] = 1.0 / variance
-        signed_sq = surprise * abs(surprise) * precision if is_judged(jump, row, j) else 0.0
-        row.signal_sq[SURPRISE * row.width + j], row.z_sq[JUMP * row.width + j] = signed_sq, abs(signed_sq)
+        signed_sq = innovation * abs(innovation) * precision if is_judged(jump, row, j) else 0.0
+        row.signal_sq[INNOVATION * row.width + j], row.z_sq[JUMP * row.width + j] = signed_sq, abs(signed_sq)
 
 
 @by_feature
 def follow(jump: Jump, row: Row, moments: Moments, work: Work, learns: bool) -> None:
     for j in range(row.width):
-        surprise, doubt = row.departure[JUMP * row.width + j], _doubt(jump, row, j)
+        innovation, doubt = row.departure[JUMP * row.width + j], _doubt(jump, row, j)
         value, last = work.row[j], jump.last[j]
         variance, gain, count = jump.variance[j], max(jump.gain[j], LEAST_GAIN), jump.count[j]
         is_near = row.z_sq[JUMP * row.width + j] <= row.guard_sq[JUMP]
         usual, deviation = USUAL * moments.sd[j], work.deviation[j]
-        is_back = (not is_near) & (abs(deviation) <= usual) & (abs(deviation - surprise) > 2.0 * usual)
+        is_back = (not is_near) & (abs(deviation) <= usual) & (abs(deviation - innovation) > 2.0 * usual)
         starts = (work.present[j] > 0) & (row.has_switched | (count == 0) | is_back)
         goes_on = (work.present[j] > 0) & (not starts)
         is_followed, teaches = goes_on & is_near, goes_on & learns & ((doubt <= variance) | (count <= FEWEST))
         if is_followed & learns & (variance > 0) & (doubt <= variance):
-            _adapt(jump, row, j, surprise, gain)
-        jump.variance[j] = updated(variance, surprise, count, row.floor[j] ** 2) if teaches else variance
+            _adapt(jump, row, j, innovation, gain)
+        jump.variance[j] = updated(variance, innovation, count, row.floor[j] ** 2) if teaches else variance
         jump.count[j] = max(min(count + teaches, VARIANCE_ROWS), 1.0 * starts)
 
         kept = (1.0 - gain) * (1.0 - doubt * row.jump_precision[j] if doubt else 1.0)
-        lead = jump.slope[j] + (-kept * surprise if is_followed else jump.lead[j])
+        lead = jump.slope[j] + (-kept * innovation if is_followed else jump.lead[j])
         doubt = 0.0 if is_followed else min(doubt * (1.0 + DOUBT_GROWTH) + gain * gain * variance, 1e300)
         jump.last[j] = value if starts | is_followed else last
         jump.lead[j], jump.doubt[j] = 0.0 if starts else lead, moments.sd[j] ** 2 if starts else doubt
 
 
 @step
-def _adapt(jump: Jump, row: Row, j: int, surprise: float, gain: float) -> None:
-    size_sq = min(surprise * surprise * row.jump_precision[j] * _youth(jump, j), 1.5**2)
-    sign = math.copysign(np.sqrt(np.float32(size_sq)), surprise)
+def _adapt(jump: Jump, row: Row, j: int, innovation: float, gain: float) -> None:
+    size_sq = min(innovation * innovation * row.jump_precision[j] * _youth(jump, j), 1.5**2)
+    sign = math.copysign(np.sqrt(np.float32(size_sq)), innovation)
     rate = max(2.0 * one_over(jump.count[j] + FEWEST), ADAPTATION_RATE)
     jump.gain[j] = max(min(gain + rate * sign * jump.last_sign[j], 1.0), LEAST_GAIN)
-    jump.slope[j] += ADAPTATION_RATE * gain * gain * surprise
+    jump.slope[j] += ADAPTATION_RATE * gain * gain * innovation
     jump.last_sign[j] = sign
 
 

@@ -18,7 +18,7 @@ from typing import Annotated
 
 from streammahal.compiling.jit import by_feature, routine, step
 from streammahal.core.blocks import Block, Series, Singles
-from streammahal.core.row import AVERAGE, DEVIATION, LEVEL, RESIDUAL_AVERAGE, SIGNALS, STUCK, SURPRISE, Row
+from streammahal.core.row import AVERAGE, DEVIATION, INNOVATION, LEVEL, RESIDUAL_AVERAGE, SIGNALS, STUCK, Row
 from streammahal.core.stages.evidence import term, whole_row_term
 from streammahal.core.state import Work
 from streammahal.core.tuning import (
@@ -81,7 +81,9 @@ def weigh(rarity: Rarity, row: Row) -> None:
     row.leader, most = 0, 0.0
     for j in range(row.size):
         shift = max(_beyond_peak(rarity, row, AVERAGE, j), _beyond_peak(rarity, row, RESIDUAL_AVERAGE, j))
-        product = _beyond_peak(rarity, row, DEVIATION, j) * _beyond_peak(rarity, row, SURPRISE, j) * shift**2
+        product = (
+            _beyond_peak(rarity, row, DEVIATION, j) * _beyond_peak(rarity, row, INNOVATION, j) * shift**2
+        )
         row.evidence += math.log(product) if product > 1 else 0.0
         product *= 1.0 + row.z_sq[STUCK * row.width + j] ** 2
         if product > most:
@@ -99,7 +101,7 @@ def of_row(rarity: Rarity, row: Row, work: Work, novelty: float, test: int, dof:
 @step
 def of_feature(rarity: Rarity, row: Row, work: Work, j: int, novelty: float) -> float:
     """The rarity of a row on which this feature alone had jumped as it did, whatever the others do."""
-    product = _beyond_peak(rarity, row, DEVIATION, j) * _beyond_peak(rarity, row, SURPRISE, j)
+    product = _beyond_peak(rarity, row, DEVIATION, j) * _beyond_peak(rarity, row, INNOVATION, j)
     return _return_period(rarity, row, work, j, math.log(product), novelty) if product > 1 else 0.0
 
 

@@ -11,7 +11,7 @@ import math
 from streammahal.compiling.jit import by_feature, step
 from streammahal.core.blocks import Block
 from streammahal.core.lanes import LANES, load, product
-from streammahal.core.row import AVERAGE, DEVIATION, RESIDUAL_AVERAGE, SURPRISE, Row
+from streammahal.core.row import AVERAGE, DEVIATION, INNOVATION, RESIDUAL_AVERAGE, Row
 from streammahal.core.stages.evidence import term, whole_row_term
 from streammahal.core.tuning import SCORE_EVIDENCE, SCORE_RATE, SCORE_SMOOTHING, VARIANCE_ROWS
 
@@ -36,12 +36,15 @@ def _weigh_features(row: Row) -> None:
     width, large = row.width, 0
     for j in range(width):
         deviation = abs(row.signal_sq[DEVIATION * width + j])
-        surprise, average = abs(row.signal_sq[SURPRISE * width + j]), abs(row.signal_sq[AVERAGE * width + j])
+        innovation, average = (
+            abs(row.signal_sq[INNOVATION * width + j]),
+            abs(row.signal_sq[AVERAGE * width + j]),
+        )
         row.factor[j] = (
-            term(deviation * _PER_SCALE_SQ) * term(surprise * _PER_SCALE_SQ) * term(average * _PER_SCALE_SQ)
+            term(deviation * _PER_SCALE_SQ) * term(innovation * _PER_SCALE_SQ) * term(average * _PER_SCALE_SQ)
         )
         residual = abs(row.signal_sq[RESIDUAL_AVERAGE * width + j])
-        large += max(max(deviation, surprise), max(average, residual)) > LARGE_Z**2
+        large += max(max(deviation, innovation), max(average, residual)) > LARGE_Z**2
     row.has_large_z = large > 0
 
 

@@ -4,7 +4,7 @@
 
 One input is the deviation from the mean as it was at the last rebuild, so that a creep cannot carry its
 reference along. The other is the residual from what the other features predict. An average counts only
-while the row bears it out, so flags end with the fault.
+while the row bears it out, and a large one starts again when the value is back, so flags end with the fault.
 """
 
 import math

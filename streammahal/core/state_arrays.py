@@ -1,4 +1,4 @@
-"""A bank of models: the arrays that the kernel works on, and the calls into it."""
+"""The states of many models: the arrays that the kernel works on, and the calls into it."""
 
 import logging
 import math
@@ -14,7 +14,7 @@ from streammahal.core.bands import BAND_ROWS
 from streammahal.core.blocks import aligned_zeros, padded
 from streammahal.core.kernel import compiled_run, revise_models
 from streammahal.core.limits import MAX_FEATURES
-from streammahal.core.model import Model
+from streammahal.core.model_state import ModelState
 from streammahal.core.profile_table import Arrays, ProfileTable
 from streammahal.core.row import CAUSE_ROWS, VERDICT
 from streammahal.core.setup import make_setups
@@ -26,13 +26,13 @@ MAX_BYTES = 8 * 2**30
 NO_BANDS = np.empty((0, BAND_ROWS, 0), np.float32)
 
 
-class Bank:
+class StateArrays:
     """`count` models of `size` features. Set the rules before any run, and again when `size` changes."""
 
     def __init__(self, count: int = 1, size: int = 0, *, has_period: bool = False) -> None:
         self.count, self.size, self.width = count, size, padded(size)
         check_room(count, size)
-        self.models = aligned_zeros(count, Model.length(self.width))
+        self.models = aligned_zeros(count, ModelState.length(self.width))
         self.profiles = ProfileTable(0, self.width, has_period=has_period)
         self.setups: Floats = np.zeros((0, 0))
 
@@ -43,7 +43,7 @@ class Bank:
     @property
     def fields(self) -> Any:
         """The models as a structured array that shares their memory."""
-        return Model.records(self.models[: self.count], self.width)
+        return ModelState.records(self.models[: self.count], self.width)
 
     def set_rules(self, rule_sets: Sequence[Mapping[str, Any]]) -> None:
         self.setups = make_setups(rule_sets, self.size)
@@ -55,9 +55,11 @@ class Bank:
         if width != self.width or count > len(old):
             arrays, profiles, had_profiles = self.arrays(), self.profile_arrays(), len(self.profiles.rows)
             room = (
-                count if count <= len(old) else min(2 * count, most, MAX_BYTES // (8 * Model.length(width)))
+                count
+                if count <= len(old)
+                else min(2 * count, most, MAX_BYTES // (8 * ModelState.length(width)))
             )
-            self.models = aligned_zeros(room, Model.length(width))
+            self.models = aligned_zeros(room, ModelState.length(width))
             self.profiles = ProfileTable(0, width, has_period=self.profiles.has_period)
             if width == self.width:
                 self.models[: self.count] = old[: self.count]
@@ -85,14 +87,14 @@ class Bank:
 
     def arrays(self, which: Any = slice(None)) -> dict[str, NDArray[Any]]:
         """Each field of the chosen models, without padding."""
-        records = Model.records(self.models[: self.count][which], self.width)
-        return {name: Model.part(records, name, self.size) for name in Model.declared()}
+        records = ModelState.records(self.models[: self.count][which], self.width)
+        return {name: ModelState.part(records, name, self.size) for name in ModelState.declared()}
 
     def restore(self, arrays: Arrays, which: Any = slice(None)) -> None:
         """Set fields of the chosen models, from arrays of `size` features."""
         records = self.fields
-        for name in Model.declared().keys() & arrays.keys():
-            Model.part(records, name, self.size)[which] = arrays[name]
+        for name in ModelState.declared().keys() & arrays.keys():
+            ModelState.part(records, name, self.size)[which] = arrays[name]
 
     def with_profiles(self, which: Any = slice(None)) -> Ints:
         numbers = self.numbers(which)
@@ -155,7 +157,7 @@ def with_a_column(rows: Floats) -> Floats:
 def check_room(count: int, size: int) -> None:
     if size > MAX_FEATURES:
         raise InputError(f"{size:,} features are more than the limit of {MAX_FEATURES:,}. Choose fewer.")
-    needed = count * 8 * Model.length(padded(size))
+    needed = count * 8 * ModelState.length(padded(size))
     if needed > MAX_BYTES:
         raise InputError(
             f"{count - 1:,} models of {size:,} features need {math.ceil(needed / 2**30)} GiB, "

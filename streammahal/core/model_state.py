@@ -32,7 +32,7 @@ class Learning(Block):
     has_profiles: bool
 
 
-class Model(Block):
+class ModelState(Block):
     """All zeros is a model that has seen nothing. The cycles' profiles are large, so they lie apart."""
 
     moments: Moments
@@ -55,7 +55,7 @@ class Model(Block):
     warmup: Warmup
 
 
-model_at = viewer(Model)
+model_at = viewer(ModelState)
 
 
 def is_sound(models: Mapping[str, NDArray[Any]], size: int) -> bool:
