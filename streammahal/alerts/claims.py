@@ -81,7 +81,8 @@ def cover(chains: Chains, index: int, flags: Flags, flag: int, leader: int) -> N
     for feature in range(flags.share.shape[1]):
         is_large = flags.share[flag, feature] >= REAL_SHARE * flags.share[flag, leader]
         is_rare = flags.own_rarity[flag, feature] >= HOLD_SHARE * flags.rarer_than[flag]
-        is_part = is_large or (is_rare and episode.age < CLOSE_RECORDS)
+        # After the onset, noise would in time cover every feature, and so hide a second fault.
+        is_part = (is_large or is_rare) if episode.age < CLOSE_RECORDS else (is_large and is_rare)
         if feature == leader or (is_part and _is_real(flags, flag, feature)):
             kind = kinds.kind_in(flags, flag, feature)
             if not _is_taken(chains, episode.slot, kind):

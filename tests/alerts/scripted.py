@@ -14,12 +14,12 @@ REASONS = "", "level", "jump", "shift", "stuck"
 NEW_NORMAL = "new normal"
 
 
-def flag(rarity=1e4, reason="level", rare="", **deviations):
-    """A flagged row, whose features are off by these deviations. Those in `rare` would page alone."""
+def flag(rarity=1e4, reason="level", **deviations):
+    """A flagged row, whose features are off by these deviations."""
     values = np.zeros(len(FEATURES))
     for name, deviation in (deviations or {"a": 10}).items():
         values[FEATURES.index(name)] = deviation
-    own_rarity = [2000.0 * (name in rare) for name in FEATURES]
+    own_rarity = 1000 * (abs(values) / 7) ** 3  # about what a detector gives a feature with no habits
     return [
         SimpleNamespace(rarity=rarity, reason=REASONS.index(reason), values=values, own_rarity=own_rarity)
     ]

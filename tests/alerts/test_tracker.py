@@ -210,7 +210,7 @@ def test_an_incident_goes_on_when_another_feature_is_dropped():
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize(("first", "second"), [(300, 12), (40, -10), (12, 40)])
+@pytest.mark.parametrize(("first", "second"), [(300, 12), (40, -10), (12, 40), (7, 12)])
 def test_a_second_fault_pages_at_once_whatever_the_size_of_the_first(first, second, seed):
     X = np.random.default_rng(seed).normal(size=(3400, 3))
     X[3000:3300, 0] += first
