@@ -54,7 +54,7 @@ def explain(model: ModelState, rules: Rules, row: Row, work: Work, reason: int, 
             observed, expected = row.reading[j], _to_value(row, j, mean + (work.deviation[j] - departure))
             if rules.robust and departure:
                 usual = row.offset[j] + row.unit[j] * mean
-                expected = row.season[j] + extremes.clip(model.extremes, j, expected - row.season[j], usual)
+                expected = extremes.plausible(model.extremes, row, j, expected - row.season[j], usual)
             expected = row.before[j] + row.span[j] * expected
             if rules.smooth:
                 novelty = extremes.novelty(model.extremes, row, j)

@@ -51,6 +51,7 @@ def migrate(stored: Mapping[str, NDArray[Any]], size: int) -> dict[str, NDArray[
     new["shift.variance"][:, 1] = np.maximum(old["surprise_variance"], 0.0)
     new["extremes.lowest"][:] = mean - 4 * np.sqrt(variance)
     new["extremes.highest"][:] = mean + 4 * np.sqrt(variance)
+    new["extremes.was_negative"][:] = new["extremes.lowest"] < 0
     new["rarity.rows"][:] = old["judged"]
     new["tail.excess"][:] = (tail.CHANCE + np.log(np.maximum(old["inflation"], 1.0)) / TAIL_STEP)[:, None]
     # A few rises by chance must not turn a feature with a long past into a running total.

@@ -184,7 +184,7 @@ class Cycles:
             profile.slot = slot
             is_first = np.isnan(profile.anchor) & moments.is_warm
             profile.anchor[is_first] = (row.offset + row.unit * moments.origin)[is_first]
-        profile.gather(value - profile.in_use * level_of_mode, rival)
+        profile.gather(value - (profile.in_use & ~row.restarts) * level_of_mode, rival)
 
     def _watch_clocks(self, hours):
         as_it_is = self._misfit(0)

@@ -183,7 +183,8 @@ def _prepare_input(profiles: Profiles, cycle: int, row: Row, moments: Moments) -
     for j in range(row.width):
         at, season, periodic, daily = cycle * row.width + j, row.season[j], row.periodic[j], row.daily[j]
         others = season - periodic if cycle == PERIOD else periodic
-        row.cycle_input[j] = row.value[j] - others - profiles.in_use[at] * _level_of_mode(row, moments, j)
+        keeps_modes = profiles.in_use[at] & (not row.restarts[j])
+        row.cycle_input[j] = row.value[j] - others - keeps_modes * _level_of_mode(row, moments, j)
         row.cycle_rival[j] = daily if (cycle == WEEK) & (not math.isnan(daily)) else 0.0
 
 

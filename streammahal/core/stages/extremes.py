@@ -2,11 +2,12 @@
 
     highest = max(value, highest + (value - highest) / MEMORY)        and likewise for the lowest
 
-A value beyond it makes a flag rarer, and one well inside it less so. What is expected stays within it.
+A value beyond it makes a flag rarer, and one well inside it less so. What is expected stays within it,
+and is never negative for a feature that has never been.
 """
 
 from streammahal.compiling.jit import by_feature, step
-from streammahal.core.blocks import Block, Vector
+from streammahal.core.blocks import Block, Flags, Vector
 from streammahal.core.row import Row
 from streammahal.core.state import Moments, Work
 
@@ -18,6 +19,7 @@ FULL_NOVELTY = 0.2
 class Extremes(Block):
     lowest: Vector
     highest: Vector
+    was_negative: Flags
 
 
 @step
@@ -30,9 +32,11 @@ def novelty(extremes: Extremes, row: Row, j: int) -> float:
 
 
 @step
-def clip(extremes: Extremes, j: int, value: float, mean: float) -> float:
-    """The mean counts as in the range, which a long fault may have drawn away from it."""
-    return max(min(value, max(extremes.highest[j], mean)), min(extremes.lowest[j], mean))
+def plausible(extremes: Extremes, row: Row, j: int, expected: float, mean: float) -> float:
+    """Both are without the season. The mean counts as in the range, which a long fault may have left."""
+    lowest, highest = min(extremes.lowest[j], mean), max(extremes.highest[j], mean)
+    value = row.season[j] + max(min(expected, highest), lowest)
+    return value if extremes.was_negative[j] else max(value, 0.0)
 
 
 @step
@@ -46,6 +50,7 @@ def follow(extremes: Extremes, row: Row, moments: Moments, work: Work) -> None:
         value, is_first = row.value[j] - row.season[j], moments.weight[j] == 0
         lowest, highest = extremes.lowest[j], extremes.highest[j]
         lowest, highest = lowest + (value - lowest) * (1 / MEMORY), highest + (value - highest) * (1 / MEMORY)
+        extremes.was_negative[j] |= row.value[j] < 0
         if work.present[j] > 0:
             extremes.lowest[j] = value if is_first else min(lowest, value)
             extremes.highest[j] = value if is_first else max(highest, value)
