@@ -224,3 +224,11 @@ def test_a_notebook_shows_the_report_in_a_sandbox(browser):  # noqa: F811
     report.get_by_role("heading", name="web-2", exact=True).wait_for()
     assert page.inner_text("body").startswith("1,800 records of 3 keys")
     assert (page.locator("b").count(), faults) == (0, [])
+
+
+def test_a_table_sorted_by_key_gives_the_same_windows():
+    by_time, by_key = (
+        detect(each, key="host", window="10m") for each in (FRAME, FRAME.sort_values(["host", "time"]))
+    )
+    assert len(by_key.rejects) == 0
+    pd.testing.assert_frame_equal(by_key.verdicts, by_time.verdicts)

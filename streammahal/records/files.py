@@ -67,6 +67,7 @@ class FileReader:
         self._settings, self._file_settings = settings, file_settings
         self._new_decoder = partial(Decoder, settings, **options, name=self.name)
         self.decoder, self._known = self._new_decoder(), options.get("known", ())
+        self._has_windows = bool(options.get("needs") and options["needs"].counts_records)
         self._ahead: ReadAhead[Batch] | None = None
 
     def poll(self) -> list[Batch] | None:
@@ -163,11 +164,7 @@ class FileReader:
             first = next(batches := self._decoded(file))
         steps = np.diff([] if first.times is None else first.times)
         is_reversed = (steps < 0).sum() > max(9 * (steps > 0).sum(), 1)
-        names = None if first.tags is not None else first.names
-        is_by_name = (
-            names is not None and len(names) > SERIES_ROWS and names.head(SERIES_ROWS).n_unique() == 1
-        )
-        if not (is_reversed or is_by_name):
+        if not (is_reversed or self._is_by_series(first)):
             yield first
             yield from batches
             return
@@ -179,11 +176,21 @@ class FileReader:
             last = start + self._rows - 1
             whole.positions = last - whole.positions
             whole.rejects = [each._replace(position=last - each.position) for each in reversed(whole.rejects)]
-        if whole.names is not None and whole.times is not None and whole.names.n_unique() > 1:
+        has_series = self._has_windows or (whole.names is not None and whole.names.n_unique() > 1)
+        if has_series and whole.times is not None:
             order = order[np.argsort(whole.times[order], kind="stable")]
         for rows in np.array_split(order, len(order) // formats.BATCH_ROWS + 1):
             yield whole.take(rows)
             whole.rejects = []
+
+    def _is_by_series(self, opening: Batch) -> bool:
+        """Whether a file has one series after another, where rows are to be made of them by their time."""
+        names, keys = None if opening.tags is not None else opening.names, opening.keys
+        if names is not None and len(names) > SERIES_ROWS and names.head(SERIES_ROWS).n_unique() == 1:
+            return True
+        if not self._has_windows or keys is None:
+            return False
+        return 1 < keys.n_unique() == len(keys.rle()) < len(keys) / SERIES_ROWS
 
     def _held(self, first: Batch, rest: Iterator[Batch]) -> Batch:
         batches, size = [first], 0

@@ -20,3 +20,4 @@ def test_the_web_shops_faults_are_caught_in_its_raw_log():
     output = demo("web")
     assert re.search(r"errors rise .* caught .* share\(status>=500\)", output)
     assert re.search(r"traffic stops .* caught .* count", output)
+    assert "False incidents: 0 " in output
