@@ -52,6 +52,13 @@ def process_rate(X: np.ndarray, build: Callable[[], Detector] = Detector, piece:
     return rate(work, len(X))
 
 
+def timed_rate(X: np.ndarray) -> float:
+    """A row a minute, with a daily cycle."""
+    times = 1.7e9 + 60.0 * np.arange(len(X))
+    cyclic = X + 5 * np.sin(times * 2 * np.pi / 86400)[:, None]
+    return rate(lambda: Detector().process(cyclic, times=times).is_outlier, len(X))
+
+
 def one_by_one(build: Callable[[], object], first: str, records: list[dict], *labels: list) -> float:
     def work() -> None:
         model = build()
@@ -79,6 +86,7 @@ def rows(scale: float = 1.0) -> Iterator[Row]:
     trees = one_by_one(lambda: anomaly.HalfSpaceTrees(limits=limits, seed=0), "score_one", records)
     single = process_rate(X)
     yield "process, 8 features", "HalfSpaceTrees", single, trees, 200
+    yield "process, 8 features, with times", "HalfSpaceTrees", timed_rate(X), trees, 200
     yield "process, 8 features, textbook", "HalfSpaceTrees", process_rate(X, Detector.textbook), trees, 200
     yield "score_one + learn_one", "HalfSpaceTrees", one_by_one(Detector, "score_one", records), trees, 5
     for piece in (1, 10, 1000):
