@@ -9,8 +9,9 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from streammahal.alerts.episodes import grown
 from streammahal.alerts.incident import Reading, describe
-from streammahal.arrays import Ints
+from streammahal.arrays import Bools, Ints
 from streammahal.estimators.keyed import KeyedDetector
 from streammahal.estimators.keys import MOST_COUNTED
 from streammahal.records.text import listed, printable
@@ -150,7 +151,7 @@ class Tally:
         self.muted = self.rows = self.evictions = 0
         self.row_word = "record"
         self.left_out = LeftOut()
-        self._keys: dict[object, int] = {}
+        self._slots_seen: dict[object, Bools] = {}  # by origin; a model may also hold keys that send nothing
         self._shown_at = 0.0
 
     def write(self, outcome: Outcome) -> None:
@@ -167,7 +168,9 @@ class Tally:
         self.evictions += len(verdicts.evicted) - len(outcome.left_out)
         self.incidents += outcome.incidents.opened
         if isinstance(outcome.model, KeyedDetector):
-            self._keys[batch.origin] = len(outcome.model)
+            slots, seen = verdicts.slots, self._slots_seen.get(batch.origin, np.zeros(0, np.bool_))
+            seen = self._slots_seen[batch.origin] = grown(seen, slots.max(initial=0) + 1, False)
+            seen[slots[slots >= 0]] = True
         is_due = time.monotonic() - self._shown_at > SECONDS_BETWEEN_REJECTS
         for reject in batch.rejects[: max(REJECTS_TO_SHOW - self.rejected, is_due)]:
             place = "Row" if batch.origin is None else "{}[{}] offset".format(*batch.origin)
@@ -177,7 +180,7 @@ class Tally:
 
     @property
     def keys(self) -> int:
-        return sum(self._keys.values())
+        return sum(int(np.count_nonzero(seen)) for seen in self._slots_seen.values())
 
     def __str__(self) -> str:
         records = _count(self.records, "record")

@@ -39,6 +39,11 @@ def test_incidents_open_and_resolve():
     assert [incident["status"] for incident in incidents] == ["open", "resolved"]
 
 
+def test_the_summary_counts_the_keys_of_its_records_and_not_all_that_are_stored():
+    detect("in.csv", "--key", "device", "--model", "m")
+    assert "1 record of 1 key," in detect("-", "--model", "m", input=HEADER + LINES[0]).stderr
+
+
 def test_a_resumed_model_carries_on_and_remembers_its_columns(folder):
     flags = "--key", "device", "--exclude", "c"
     whole = records(detect("in.csv", "--emit", "all", *flags))
