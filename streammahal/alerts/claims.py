@@ -16,6 +16,10 @@ CLOSE_RECORDS = 5
 """Flags within this many records of an incident's opening, or of its last flag, count as close to it."""
 REAL_DISTANCE_SQ = 12.0
 """A feature is off if it adds this much to the squared distance, which noise seldom does."""
+CLEAR_DISTANCE_SQ = 25.0
+"""And noise does not reach this even in a long incident."""
+WIDESPREAD = 4
+"""A fault that has this many kinds is taken to be spreading, so one more is no second fault."""
 REAL_SHARE = 0.1
 """A feature that is off joins an incident's kinds if it has this much of the leading feature's share."""
 
@@ -26,7 +30,7 @@ NO_CLAIM, CLOSE_RUN, SAME_RUN, HELD, RELATED, SAME_KIND = range(6)
 @step
 def is_off(episode: Any, flags: Flags, flag: int) -> bool:
     _, largest = kinds.shares_of(episode.kinds, flags, flag)
-    return bool(largest * flags.distance_sq[flag] >= REAL_DISTANCE_SQ)
+    return bool(largest >= REAL_DISTANCE_SQ)
 
 
 @step
@@ -68,7 +72,7 @@ def _claim(episode: Any, flags: Flags, flag: int, leader: int) -> int:
     stands_out = flags.share[flag, leader] > kinds.shares_of(episode.kinds, flags, flag)[0]
     # A gross value moves what is predicted of the other features, and their averages take a while to settle.
     trails = is_close and flags.reason[flag] == SHIFT
-    if swings_back or trails or not stands_out:
+    if swings_back or trails or not stands_out or _is_widespread(episode):
         return RELATED
     rarity = flags.rarity[flag] / flags.rarer_than[flag]
     return HELD if rarity >= HOLD_SHARE and (rarity < 1 or episode.age < CLOSE_RECORDS) else NO_CLAIM
@@ -81,8 +85,9 @@ def cover(chains: Chains, index: int, flags: Flags, flag: int, leader: int) -> N
     for feature in range(flags.share.shape[1]):
         is_large = flags.share[flag, feature] >= REAL_SHARE * flags.share[flag, leader]
         is_rare = flags.own_rarity[flag, feature] >= HOLD_SHARE * flags.rarer_than[flag]
+        is_clear = flags.own_distance_sq[flag, feature] >= CLEAR_DISTANCE_SQ
         # After the onset, noise would in time cover every feature, and so hide a second fault.
-        is_part = (is_large or is_rare) if episode.age < CLOSE_RECORDS else (is_large and is_rare)
+        is_part = (is_large or is_rare) if episode.age < CLOSE_RECORDS else is_clear
         if feature == leader or (is_part and _is_real(flags, flag, feature)):
             kind = kinds.kind_in(flags, flag, feature)
             if not _is_taken(chains, episode.slot, kind):
@@ -114,8 +119,13 @@ def second_fault(chains: Chains, slot: int, flags: Flags, flag: int) -> int:
 
 
 @step
+def _is_widespread(episode: Any) -> bool:
+    return kinds.count(episode.kinds) >= WIDESPREAD
+
+
+@step
 def _is_real(flags: Flags, flag: int, feature: int) -> bool:
-    return bool(flags.share[flag, feature] * flags.distance_sq[flag] >= REAL_DISTANCE_SQ)
+    return bool(flags.own_distance_sq[flag, feature] >= REAL_DISTANCE_SQ)
 
 
 @step
@@ -128,6 +138,7 @@ def _is_new(chains: Chains, slot: int, flags: Flags, flag: int, feature: int) ->
             incidents += 1
             if (
                 episode.age < CLOSE_RECORDS
+                or _is_widespread(episode)
                 or kinds.has(episode.kinds, kind)
                 or kinds.has(episode.kinds, kind ^ 1)
             ):

@@ -29,11 +29,12 @@ class Flags(NamedTuple):
     observed: Floats
     expected: Floats
     share: Floats
+    own_distance_sq: Floats
     own_rarity: Floats
 
 
 _INTS, _FLOATS, _TABLE = np.zeros(0, np.int64), np.zeros(0), np.zeros((0, 0))
-_NO_FLAGS = Flags(_INTS, np.zeros(0, np.uint8), *(_FLOATS,) * 4, _INTS, np.zeros(0, np.bool_), *(_TABLE,) * 4)
+_NO_FLAGS = Flags(_INTS, np.zeros(0, np.uint8), *(_FLOATS,) * 4, _INTS, np.zeros(0, np.bool_), *(_TABLE,) * 5)
 
 
 def flags_of(batch: Batch, verdicts: Verdicts, rules: Rules, muted: Bools | None, spacing: Floats) -> Flags:
@@ -50,7 +51,8 @@ def flags_of(batch: Batch, verdicts: Verdicts, rules: Rules, muted: Bools | None
         flagged.threshold_sq,
         *_settings(batch, rows, rules, spacing[rows]),
         np.zeros(len(rows), np.bool_) if muted is None else muted[rows],
-        *map(np.array, (flagged.observed, flagged.expected, flagged.share, flagged.own_rarity)),
+        *map(np.array, (flagged.observed, flagged.expected, flagged.share)),
+        *map(np.array, (flagged.own_distance_sq, flagged.own_rarity)),
     )
 
 

@@ -29,6 +29,14 @@ def has(kinds: Bytes, kind: int) -> bool:
 
 
 @step
+def count(kinds: Bytes) -> int:
+    total = 0
+    for kind in range(8 * KIND_BYTES):
+        total += has(kinds, kind)
+    return total
+
+
+@step
 def add(kinds: Any, kind: int) -> None:
     kinds[kind // 8] |= 1 << kind % 8
 
@@ -44,12 +52,12 @@ def leading_feature(flags: Flags, flag: int) -> int:
 
 @step
 def shares_of(kinds: Bytes, flags: Flags, flag: int) -> tuple[float, float]:
-    """The total and the largest share that these kinds have in a flag."""
+    """The total share that these kinds have in a flag, and the largest of their squared distances."""
     total = largest = 0.0
     for feature in range(flags.share.shape[1]):
         share = flags.share[flag, feature]
         if share > 0 and has(kinds, kind_in(flags, flag, feature)):
-            total, largest = total + share, max(largest, share)
+            total, largest = total + share, max(largest, flags.own_distance_sq[flag, feature])
     return total, largest
 
 

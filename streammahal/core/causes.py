@@ -22,6 +22,7 @@ from streammahal.core.row import (
     LEVEL,
     NO_TEST,
     OBSERVED,
+    OWN_DISTANCE_SQ,
     OWN_RARITY,
     PAIR,
     SHARE,
@@ -62,7 +63,8 @@ def explain(model: ModelState, rules: Rules, row: Row, work: Work, reason: int, 
             share = min(share, 1e300)
             whole += share
         causes[OBSERVED * width + j], causes[EXPECTED * width + j] = observed, expected
-        causes[OWN_RARITY * width + j], shares[j] = own_rarity, share
+        causes[OWN_DISTANCE_SQ * width + j] = shares[j] = share
+        causes[OWN_RARITY * width + j] = own_rarity
     if whole > 0:
         for j in range(row.size):
             shares[j] /= whole

@@ -43,9 +43,9 @@ VERDICT = np.dtype(
     align=True,
 )
 
-OBSERVED, EXPECTED, SHARE, OWN_RARITY, PAIR = range(5)
+OBSERVED, EXPECTED, SHARE, OWN_DISTANCE_SQ, OWN_RARITY, PAIR = range(6)
 """What is written for an explained row, each with an entry for each feature."""
-CAUSE_ROWS = 5
+CAUSE_ROWS = 6
 
 DEVIATION, INNOVATION, AVERAGE, RESIDUAL_AVERAGE = range(4)
 """Each feature's signals: from its mean, from its forecast, and the two moving averages."""

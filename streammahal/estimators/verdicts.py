@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streammahal.arrays import Bools, Bytes, Floats, Ints
-from streammahal.core.row import EXPECTED, OBSERVED, OWN_RARITY, PAIR, SHARE, VERDICT
+from streammahal.core.row import EXPECTED, OBSERVED, OWN_DISTANCE_SQ, OWN_RARITY, PAIR, SHARE, VERDICT
 from streammahal.core.threshold import p_values
 from streammahal.estimators.tables import Names, frame_like, rows_of
 
@@ -180,6 +180,11 @@ class Verdicts:
     @property
     def share(self) -> Floats:
         return self._causes[:, SHARE, : len(self.features)]
+
+    @property
+    def own_distance_sq(self) -> Floats:
+        """For each explained row, each feature's squared distance, of which `share` is the proportion."""
+        return self._causes[:, OWN_DISTANCE_SQ, : len(self.features)]
 
     @property
     def own_rarity(self) -> Floats:

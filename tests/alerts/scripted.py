@@ -47,6 +47,7 @@ class Scripted:
             observed=values,
             expected=0 * values,
             share=values**2 / distance_sq[:, None],
+            own_distance_sq=values**2,
             own_rarity=np.reshape([script[row].own_rarity for row in rows], values.shape),
         )
         names = [None] * len(script) if keys is None else keys

@@ -67,8 +67,18 @@ def test_an_opening_tells_of_the_flag_that_paged():
         flag(a=10) + calm(20) + flag(reason="jump", a=-10),
         flag(reason="stuck", a=10) + calm(20) + flag(reason="stuck", a=-10),
         flag(a=4, b=4, c=4, d=3) * 10 + flag(a=4, b=4, c=4, d=5),
+        flag(a=9, b=9, c=9, d=9) * 10 + flag(a=9, b=9, c=9, d=9, e=30),
     ],
-    ids=["two features", "spreads", "onset", "swings", "jumps back", "stuck", "noise picks the leader"],
+    ids=[
+        "two features",
+        "spreads",
+        "onset",
+        "swings",
+        "jumps back",
+        "stuck",
+        "noise picks the leader",
+        "widespread",
+    ],
 )
 def test_one_fault_is_one_page(script):
     assert pages(script) == [(0, "a")]
