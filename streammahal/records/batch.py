@@ -186,7 +186,9 @@ def widen(values: Floats, width: int) -> Floats:
     """Add the features that came later, as missing."""
     if values.shape[1] == width:
         return values
-    return np.hstack([values, np.full((len(values), width - values.shape[1]), np.nan)])
+    wider = np.full((len(values), width), np.nan)
+    wider[:, : values.shape[1]] = values
+    return wider
 
 
 def offsets_if_any(offsets: Floats) -> Floats | None:

@@ -1,8 +1,10 @@
 """The scanner of plain JSON objects. Fields are known by a hash of their dotted path, as spelt in JSON."""
 
 import math
+from typing import Any
 
 import numpy as np
+from numba import types
 
 from streammahal.arrays import Bytes, Floats, Ints
 from streammahal.compiling.jit import kernel, step
@@ -27,6 +29,12 @@ _SEED, _PRIME = 0xCBF29CE484222325 - 2**64, 0x100000001B3  # FNV-1a, in signed 6
 _NULL, _NAN, _TRUE, _FALSE = (int.from_bytes(word) for word in (b"null", b"NaN", b"true", b"false"))
 _ESCAPED = np.array([byte in b'"\\/bfnrt' for byte in range(256)])
 _HEXADECIMAL = np.array([byte in b"0123456789abcdefABCDEF" for byte in range(256)])
+
+# The name that was last read at each place in a record. Most records repeat them.
+_NAME = np.dtype([(field, np.int64) for field in ("start", "length", "parent", "path", "role")])
+_NAMES_KEPT = 256
+
+_memcmp = types.ExternalFunction("memcmp", types.intc(types.intp, types.intp, types.intp))
 
 
 def hash_path(spelling: bytes) -> int:
@@ -65,7 +73,7 @@ def _role_of(path: int, paths: Ints, roles: Ints) -> int:
 
 @step
 def _skip_space(data: Bytes, i: int, end: int) -> int:
-    while byte_at(data, i, end) in (SPACE, NEWLINE, TAB, RETURN):
+    while byte_at(data, i, end) <= SPACE and byte_at(data, i, end) in (SPACE, NEWLINE, TAB, RETURN):
         i += 1
     return i
 
@@ -89,6 +97,24 @@ def _read_string(data: Bytes, i: int, end: int) -> tuple[int, bool]:
                 return -1, escapes
         i += 1
     return i, escapes
+
+
+@step
+def _read_name(data: Bytes, i: int, end: int, parent: int, paths: Ints, roles: Ints, name: Any) -> bool:
+    """Make `name` the quoted name at `i`, unless it is that already. False if there is none."""
+    address = np.intp(data.ctypes.data)
+    may_repeat = name.parent == parent and 0 < name.length <= end - i
+    if may_repeat and _memcmp(address + name.start, address + i, name.length) == 0:
+        return True
+    stop, _ = _read_string(data, i + 1, end)
+    if byte_at(data, i, end) != QUOTE or stop < 0:
+        return False
+    path = parent
+    for letter in range(i + 1, stop):
+        path = _extend(path, byte_at(data, letter, stop))
+    name.start, name.length, name.parent = i, stop + 1 - i, parent
+    name.path, name.role = path, _role_of(path, paths, roles)
+    return True
 
 
 @step
@@ -122,13 +148,21 @@ def _take_scalar(data: Bytes, i: int, end: int, role: int, values: Floats, spans
 
 @step
 def _scan_object(
-    data: Bytes, i: int, end: int, paths: Ints, roles: Ints, values: Floats, spans: Ints, stack: Ints
+    data: Bytes,
+    i: int,
+    end: int,
+    paths: Ints,
+    roles: Ints,
+    values: Floats,
+    spans: Ints,
+    stack: Ints,
+    names: Any,
 ) -> bool:
     i = _skip_space(data, i, end)
     if byte_at(data, i, end) != OPEN_OBJECT:
         return False
     i += 1
-    depth, parent, length, count, closer = 0, _SEED, 0, 0, CLOSE_OBJECT
+    depth, parent, length, count, closer, place = 0, _SEED, 0, 0, CLOSE_OBJECT, 0
     while True:
         i = _skip_space(data, i, end)
         if byte_at(data, i, end) == closer:
@@ -144,14 +178,13 @@ def _scan_object(
             i = _skip_space(data, i + 1, end)
         if closer == CLOSE_ARRAY:
             path, letters = _extend_by_index(parent, count), 6
+            role = _role_of(path, paths, roles)
         else:
-            stop, _ = _read_string(data, i + 1, end)
-            if byte_at(data, i, end) != QUOTE or stop < 0:
+            name, place = names[place], (place + 1) % _NAMES_KEPT
+            if not _read_name(data, i, end, parent, paths, roles, name):
                 return False
-            path, letters = parent, stop - i
-            for letter in range(i + 1, stop):
-                path = _extend(path, byte_at(data, letter, stop))
-            i = _skip_space(data, stop + 1, end)
+            path, role, letters = name.path, name.role, name.length - 1
+            i = _skip_space(data, i + name.length, end)
             if byte_at(data, i, end) != COLON:
                 return False
             i = _skip_space(data, i + 1, end)
@@ -167,7 +200,7 @@ def _scan_object(
             closer = CLOSE_OBJECT if byte == OPEN_OBJECT else CLOSE_ARRAY
             i += 1
         else:
-            i = _take_scalar(data, i, end, _role_of(path, paths, roles), values, spans)
+            i = _take_scalar(data, i, end, role, values, spans)
             if i < 0:
                 return False
 
@@ -177,10 +210,10 @@ def scan_json(
     row: int, data: Bytes, bounds: Ints, required: Ints, values: Floats, spans: Ints, paths: Ints, roles: Ints
 ) -> int:
     """Read the records from `row` on, and give the first that is not plain. `paths` is sorted."""
-    stack = np.empty((MAX_DEPTH - 1, 4), np.int64)
+    stack, names = np.empty((MAX_DEPTH - 1, 4), np.int64), np.zeros(_NAMES_KEPT, _NAME)
     while row < len(values):
         start, end = max(bounds[0, row], 0), min(bounds[1, row], len(data))
-        is_plain = _scan_object(data, start, end, paths, roles, values[row], spans[:, row], stack)
+        is_plain = _scan_object(data, start, end, paths, roles, values[row], spans[:, row], stack, names)
         if not (is_plain and is_usable(values[row], spans[:, row], required)):
             break
         row += 1
