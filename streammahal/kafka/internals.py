@@ -61,6 +61,13 @@ def has_begun(producer: KafkaProducer) -> bool:
     return bool(producer._transaction_manager._partitions_in_transaction)
 
 
+def send_more(
+    producer: KafkaProducer, partition: TopicPartition, key: bytes | None, value: bytes | None
+) -> Any:
+    """`send` at half the cost, without its checks, to a partition that has just had a `send`. Flush after."""
+    return producer._accumulator.append(partition, None, key, value, [])[0]
+
+
 def force_close(producer: KafkaProducer) -> None:
     """Drop what is unsent. `close` alone raises in that case, and leaves its thread sending."""
     producer._sender.force_close()

@@ -11,6 +11,7 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
 
+import numpy as np
 from kafka import KafkaAdminClient, errors
 from kafka.future import Future
 from kafka.net.compat import KafkaNetClient
@@ -22,7 +23,7 @@ from kafka.protocol.metadata import MetadataRequest
 
 LOGIN_ERRORS = errors.SaslAuthenticationFailedError | errors.UnsupportedSaslMechanismError
 
-_READ_BYTES = 256 << 10
+_COPIED_BYTES = 256 << 10
 _OVERDUE_SECONDS = 1
 _SECONDS_BETWEEN_CHECKS = 0.5
 _SECONDS_BETWEEN_BOOTSTRAPS = 0.5
@@ -162,10 +163,7 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
 
     async def _connect(self, node: Any, connection: Any, **options: Any) -> None:
         await super()._connect(node, connection, **options)
-        if connection.connected:
-            parse = connection.parser._process_response
-            connection.parser._process_response = lambda frame: parse(_Frame(frame))
-        else:
+        if not connection.connected:
             self.update_backoff(node.node_id)  # or a client would not look for another coordinator
 
     def _check_overdue(self) -> None:
@@ -204,15 +202,49 @@ def _address(broker: Any) -> Address:
 
 
 class _Plain(KafkaTCPTransport):  # type: ignore[misc]
-    def _sock_recv(self) -> tuple[bytes, Exception | None]:
-        """The library reads 4 KB at a time, and loses a last answer if the broker then hangs up."""
+    """Reads each response straight into a buffer of its size.
+
+    The library reads 4 KB at a time, copies a response five times, and loses a last one if the broker
+    then hangs up.
+    """
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._buffer = self._size_field = memoryview(bytearray(4))
+        self._filled = 0
+
+    async def _read_from_sock(self) -> None:
+        if not self._closed:
+            parser = self._parser = self._protocol.parser
+            parser.receive_bytes = lambda frames: list(map(parser._process_response, frames))
+            await super()._read_from_sock()
+
+    def _sock_recv(self) -> tuple[list["_Frame"], Exception | None]:
+        """The responses that are now whole. A failure that follows some is met again at the next call."""
+        frames: list[_Frame] = []
         try:
-            data = self._sock.recv(_READ_BYTES)
+            while count := self._sock.recv_into(self._buffer[self._filled :]):
+                self._filled += count
+                while self._filled == len(self._buffer):
+                    frames += self._turn_over()
+            failure = errors.KafkaConnectionError("socket disconnected")
         except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
-            return b"", None
+            failure = None
         except OSError as error:
-            return b"", errors.KafkaConnectionError(error)
-        return data, None if data else errors.KafkaConnectionError("socket disconnected")
+            failure = errors.KafkaConnectionError(error)
+        except errors.KafkaProtocolError as error:
+            return [], error
+        return frames, None if frames else failure
+
+    def _turn_over(self) -> list["_Frame"]:
+        """From a full size field to its response, or from a full response to the next size field."""
+        full, self._filled = self._buffer, 0
+        if full is not self._size_field:
+            self._buffer = self._size_field
+            return [_Frame(full)]
+        self._parser._validate_frame_size(size := int.from_bytes(full, signed=True))
+        self._buffer = np.empty(size, np.uint8).data  # unlike a bytearray, it is not cleared first
+        return []
 
 
 class _Encrypted(_Plain, KafkaSSLTransport):  # type: ignore[misc]
@@ -230,14 +262,17 @@ class _Encrypted(_Plain, KafkaSSLTransport):  # type: ignore[misc]
 class _Frame:
     """A response to parse. The library's own frame copies the body twice before that starts."""
 
-    def __init__(self, data: bytearray) -> None:
-        self._data, self._position = memoryview(data), 0
+    def __init__(self, data: memoryview) -> None:
+        self._data, self._position = data, 0
 
     def read(self, count: int | None = None) -> bytes | memoryview:
         start = self._position
         self._position = len(self._data) if count is None else min(start + count, len(self._data))
         field = self._data[start : self._position]
-        return field.toreadonly() if len(field) > _READ_BYTES else field.tobytes()
+        return field.toreadonly() if len(field) > _COPIED_BYTES else field.tobytes()
+
+    def tell(self) -> int:
+        return self._position
 
     def seek(self, position: int) -> None:
         self._position = position

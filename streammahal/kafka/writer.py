@@ -15,7 +15,7 @@ from kafka import (
 )
 
 from streammahal.kafka.cluster import MOST_REQUEST_BYTES, REQUEST_SECONDS, Cluster, Outage, Topic
-from streammahal.kafka.internals import force_close, has_begun
+from streammahal.kafka.internals import force_close, has_begun, send_more
 from streammahal.kafka.member import Member
 from streammahal.kafka.network import open_client
 from streammahal.kafka.settings import ConsumeSettings, Names
@@ -25,6 +25,7 @@ from streammahal.kafka.stored import GroupOffset
 # A transaction gets the time that it would need at these rates, far below what is usual.
 _SLOW_MESSAGES, _SLOW_BYTES = 3000, 10 << 20
 _SECONDS_TO_BEGIN = 3
+_SMALL_MESSAGE = MOST_REQUEST_BYTES // 2  # its size needs no check
 _LONGEST_TRANSACTION = 900  # what brokers allow by default
 
 _SMALL_CLUSTER_ADVICE = (
@@ -63,12 +64,21 @@ def send_and_wait(producer: KafkaProducer, messages: Iterable[Message], seconds:
 
 
 def _send(producer: KafkaProducer, messages: Iterable[Message]) -> list[Any]:
-    try:
-        return [
-            producer.send(each.topic, each.value, each.key, partition=each.partition) for each in messages
-        ]
-    except ValueError as error:  # a broker has not heard of a new partition yet
-        raise Outage(f"{error}.") from None
+    sends, last = [], TopicPartition("", -1)
+    for topic, partition, key, value in messages:
+        if (
+            partition is not None
+            and (topic, partition) == last
+            and len(key or b"") + len(value or b"") < _SMALL_MESSAGE
+        ):
+            sends.append(send_more(producer, last, key, value))
+            continue
+        try:
+            sends.append(producer.send(topic, value, key, partition=partition))
+        except ValueError as error:  # a broker has not heard of a new partition yet
+            raise Outage(f"{error}.") from None
+        last = TopicPartition("", -1) if sends[-1].failed() else TopicPartition(topic, partition)
+    return sends
 
 
 def _wait(producer: KafkaProducer, sends: list[Any], seconds: float) -> list[int]:
