@@ -1,6 +1,7 @@
 """What the pages keep of one ordered stream: a file, a pipe or a partition."""
 
 from collections import deque
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -82,19 +83,20 @@ class History:
         self.are_reporting = pipeline.are_reporting() if pipeline else np.zeros(0, np.bool_)
         self._refresh_incidents(pipeline)
 
-    def add(self, outcome: Outcome, pipeline: Pipeline | None) -> Rows:
-        """Keep the rows of an outcome, whose incidents must be in the log. Gives those rows."""
+    def add(self, outcomes: list[Outcome], pipeline: Pipeline | None) -> Rows:
+        """Keep the rows of consecutive outcomes, whose incidents must be in the log. Gives those rows."""
         if self.incidents.waiting > _MOST_WAITING:
             self._refresh_incidents(pipeline)
-        rows, verdicts = self._rows_of(outcome), outcome.verdicts
+        rows, outcome = self._rows_of(outcomes), outcomes[0]
         self._note_pause(rows)
         if outcome.first_row != self.recent.end:  # another worker, or an earlier run, had the rows between
             self._save_plots(pipeline)
             self.recent, self._saved_until = RecentRows(outcome.first_row), outcome.first_row
             self.first_row = outcome.first_row if self.first_row is None else self.first_row
-        recent, band_names = self.recent, tuple(map(str, verdicts.features))
+        recent, band_names = self.recent, tuple(map(str, outcome.verdicts.features))
         recent.add(Block(outcome.first_row, rows, outcome.batch.features, band_names))
-        self._ellipses.add(outcome.first_row, verdicts)
+        for each in outcomes:
+            self._ellipses.add(each.first_row, each.verdicts)
         while recent.size > ROW_BYTES // self.streams and len(recent.blocks) > 1:
             if recent.blocks[0].stop > self._saved_until:
                 self._save_plots(pipeline)
@@ -115,19 +117,28 @@ class History:
     def plot(self, span: Span) -> IncidentPlot:
         return plot_of(span, self.recent, self._ellipses, self._plots.get(span.identity))
 
-    def _rows_of(self, outcome: Outcome) -> Rows:
-        batch, verdicts, count = outcome.batch, outcome.verdicts, len(outcome.batch)
-        codes = np.zeros(count, np.int64) if batch.keys is None else codes_of(batch.keys)
-        times = np.full(count, np.nan) if batch.times is None else batch.times
-        muted = np.zeros(count, np.bool_) if outcome.muted is None else outcome.muted
-        scores = verdicts.distance_sq / verdicts.threshold_sq
-        scores[~verdicts.is_warm] = np.nan
+    def _rows_of(self, outcomes: list[Outcome]) -> Rows:
+        batches, verdicts = [each.batch for each in outcomes], [each.verdicts for each in outcomes]
+        slots, positions = (
+            _joined(each.slots for each in verdicts),
+            _joined(each.positions for each in batches),
+        )
+        keys = [each.keys for each in batches if each.keys is not None]
+        codes = codes_of(pl.concat(keys)) if keys else np.zeros(len(slots), np.int64)
+        times = _joined(np.full(len(each), np.nan) if each.times is None else each.times for each in batches)
+        muted = _joined(
+            np.zeros(len(each.batch), np.bool_) if each.muted is None else each.muted for each in outcomes
+        )
+        scores = _joined(each.distance_sq for each in verdicts) / _joined(
+            each.threshold_sq for each in verdicts
+        )
+        scores[~_joined(each.is_warm for each in verdicts)] = np.nan
+        values, bands = _joined(each.values for each in batches), _joined(each.bands for each in verdicts)
         # One kind of array, so one compiled kernel.
-        positions, times = (np.require(each, None, ["C", "W"]) for each in (batch.positions, times))
-        assert verdicts.bands is not None
-        self.timelines.fit(int(verdicts.slots.max(initial=0)) + 1, TIMELINE_BYTES // self.streams)
-        ordinals = self.timelines.add(verdicts.slots, codes, positions, times, scores)
-        return Rows(codes, ordinals, positions, times, scores, muted, batch.values, verdicts.bands)
+        positions, times = (np.require(each, None, ["C", "W"]) for each in (positions, times))
+        self.timelines.fit(int(slots.max(initial=0)) + 1, TIMELINE_BYTES // self.streams)
+        ordinals = self.timelines.add(slots, codes, positions, times, scores)
+        return Rows(codes, ordinals, positions, times, scores, muted, values, bands)
 
     def _note_pause(self, rows: Rows) -> None:
         if self.paused_for and self._last:
@@ -156,3 +167,9 @@ class History:
             for index in np.union1d(foremost, latest).tolist()
         ]
         self._plots = {span.identity: self.plot(span) for span in spans}
+
+
+def _joined(arrays: Iterable[Any]) -> Any:
+    """A lone array is not copied."""
+    first, *rest = arrays
+    return np.concatenate([first, *rest]) if rest else first

@@ -21,6 +21,7 @@ from streammahal.web.timelines import Timelines
 STALLED_SECONDS = 120
 _SURVEY_SECONDS = 0.4
 _SURVEY_SHARE = 0.04  # of the loop's time, at most
+_MOST_WAITING_BYTES, _OUTCOME_BYTES = 640 << 10, 2 << 10
 
 
 class Monitor:
@@ -56,6 +57,8 @@ class Monitor:
         self.mutes: list[Mute] = []
         self.left_out: list[str] = []
         self.row_word = "record"
+        self._waiting: list[Outcome] = []
+        self._waiting_bytes = 0
         self._live, self._arrived, self._rows = live, 0, 0
         self._polled_at = self._survey_at = time.monotonic()
         self._counts = deque([(self._polled_at, 0)], maxlen=12)
@@ -63,7 +66,9 @@ class Monitor:
 
     def observe(self, outcomes: list[Outcome]) -> None:
         with self.lock:
-            self._keep(outcomes)
+            self._note(outcomes)
+            if not outcomes or self._waiting_bytes >= _MOST_WAITING_BYTES:
+                self._keep_waiting()
             self._polled_at = time.monotonic()
             if self._live and self._polled_at >= self._survey_at:
                 self._survey()
@@ -82,25 +87,33 @@ class Monitor:
         stalled = idle > STALLED_SECONDS and not self.finished
         return self.probes.problem() or (f"stalled: no input was read for {idle:.0f} s" if stalled else None)
 
-    def _keep(self, outcomes: list[Outcome]) -> None:
+    def _note(self, outcomes: list[Outcome]) -> None:
         if arrived := sum(outcome.records for outcome in outcomes):
             self._arrived += arrived
             if pause := self.arrivals.note():
+                self._keep_waiting()
                 for history in self.histories.values():
                     history.paused_for = pause
         # The pipelines are ahead by the whole poll, so all of its endings are logged before any row is kept.
         for outcome in outcomes:
-            self._history(outcome.batch.origin).incidents.add(outcome.incidents)
-        for outcome in outcomes:
             batch = outcome.batch
+            self._history(batch.origin).incidents.add(outcome.incidents)
             if batch.rejects:
                 self.set_aside.add(batch)
             if batch.windows:
                 self.row_seconds = batch.windows.seconds
                 self.cut_short += int(np.count_nonzero(batch.windows.is_partial))
             if len(batch):
-                rows = self.histories[batch.origin].add(outcome, self.pipelines.get(batch.origin))
-                self._add_to_overall(rows, has_offsets=batch.origin is not None)
+                self._waiting.append(outcome)
+                self._waiting_bytes += batch.values.nbytes + _OUTCOME_BYTES
+
+    def _keep_waiting(self) -> None:
+        """Keeping a few rows costs as much as keeping a thousand, so small outcomes wait for each other."""
+        waiting, self._waiting, self._waiting_bytes = self._waiting, [], 0
+        for run in _runs(waiting):
+            origin = run[0].batch.origin
+            rows = self.histories[origin].add(run, self.pipelines.get(origin))
+            self._add_to_overall(rows, has_offsets=origin is not None)
 
     def _add_to_overall(self, rows: Rows, *, has_offsets: bool) -> None:
         """Offsets of different partitions have no common order, so the rows are counted instead."""
@@ -119,6 +132,7 @@ class Monitor:
         return self.histories[origin]
 
     def _survey(self) -> None:
+        self._keep_waiting()
         for origin in [*self.pipelines, *self.histories.keys() - self.pipelines.keys()]:
             self._history(origin).survey(self.pipelines.get(origin))
         histories, pipelines = self.histories.values(), self.pipelines.values()
@@ -132,3 +146,24 @@ class Monitor:
         self._counts.append((time.monotonic(), self._arrived))
         (then, before), (now, _) = self._counts[0], self._counts[-1]
         self.rate = (self._arrived - before) / (now - then or 1.0)
+
+
+def _runs(outcomes: list[Outcome]) -> list[list[Outcome]]:
+    """Each run has consecutive rows of one stream, with the same features."""
+    runs: list[list[Outcome]] = []
+    latest: dict[Partition | None, list[Outcome]] = {}
+    for outcome in outcomes:
+        run = latest.get(outcome.batch.origin)
+        if not (run and _carries_on(run[-1], outcome)):
+            runs.append(run := [])
+            latest[outcome.batch.origin] = run
+        run.append(outcome)
+    return runs
+
+
+def _carries_on(earlier: Outcome, later: Outcome) -> bool:
+    return (
+        later.first_row == earlier.first_row + len(earlier.batch)
+        and later.batch.features == earlier.batch.features
+        and later.verdicts.features == earlier.verdicts.features
+    )

@@ -16,7 +16,7 @@ from streammahal.arrays import Bools, Floats, Ints
 LEVEL_BAND, JUMP_BAND = 0, 2
 """Where each test has its residual in `Verdicts.bands`. Its half-width follows."""
 
-_SMALL_BLOCK = 8192
+_SMALL_BLOCK = 2048
 
 Names = tuple[str, ...]
 

@@ -62,6 +62,7 @@ def _preload() -> None:
     """Watch one made-up incident, so that a live stream's first records do not wait for compiled code."""
     monitor = Monitor("", {}, Tally())
     preload(keyed=True, observer=monitor)
+    monitor.finish()
     report_data(monitor)
 
 
