@@ -7,7 +7,6 @@ import time
 from pathlib import Path
 from urllib.parse import quote
 
-import httpx
 import msgspec
 from kafka import errors
 from kafka.net.sasl.oauth import AbstractTokenProvider
@@ -80,6 +79,8 @@ class ClientCredentials(_Provider):
             return self._token
 
     def _request(self) -> _Grant:
+        import httpx
+
         settings = self._settings
         scope = {"scope": settings.oauth_scope} if settings.oauth_scope else {}
         client = quote(settings.sasl_username or "", safe=""), quote(settings.sasl_password or "", safe="")

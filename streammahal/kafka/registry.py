@@ -7,7 +7,6 @@ from typing import Any
 from urllib.parse import quote
 from uuid import UUID
 
-import httpx
 import msgspec
 
 from streammahal.errors import SettingsError, StreamMahalError
@@ -30,6 +29,8 @@ class _Missing(BadRecord):
 
 class Registry:
     def __init__(self, url: str, auth: str | None, tls: ssl.SSLContext | None = None) -> None:
+        import httpx
+
         user, _, password = (auth or "").partition(":")
         try:
             # On a redirect to another host, httpx leaves the password behind.
@@ -96,6 +97,8 @@ class Registry:
 
     def _get(self, path: str) -> dict[str, Any]:
         """A schema. Only the registry's word that there is none costs a record: all else waits or stops."""
+        import httpx
+
         try:
             response = self._client.get(path)
         except httpx.HTTPError as error:
