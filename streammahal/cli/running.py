@@ -17,7 +17,7 @@ from streammahal.web.settings import WebSettings
 if TYPE_CHECKING:
     from streammahal.runs.local import LocalRun
     from streammahal.stream.loop import Pipelines, Sink, Source
-    from streammahal.stream.pipeline import Outcome
+    from streammahal.stream.outcome import Outcome
     from streammahal.stream.sinks import Tally
     from streammahal.web.probes import Probes
 

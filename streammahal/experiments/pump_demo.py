@@ -10,7 +10,7 @@ from streammahal.experiments.fleet import KEY, PUMPS, TIME, Fault, Fleet
 from streammahal.records.batch import Batch
 from streammahal.records.decoder import Decoder
 from streammahal.records.settings import RecordSettings
-from streammahal.stream.pipeline import Outcome
+from streammahal.stream.outcome import Outcome
 
 POLL_SECONDS, _PACED_ROWS = 0.1, 2 * PUMPS
 _LEAD_IN_ROWS = 100 * PUMPS

@@ -13,7 +13,7 @@ from streammahal.records.decoder import Decoder
 from streammahal.records.settings import RecordSettings
 from streammahal.shaping.settings import WindowSettings
 from streammahal.shaping.shaper import Shaper
-from streammahal.stream.pipeline import Outcome
+from streammahal.stream.outcome import Outcome
 
 DAYS, WINDOW_MINUTES = 6, 5
 START = np.datetime64("2025-03-03T00:00:00", "ms")

@@ -7,8 +7,8 @@ import msgspec
 from streammahal.kafka.cluster import Topic
 from streammahal.kafka.settings import Names
 from streammahal.kafka.writer import Message
-from streammahal.stream.output import reject_json, verdict_lines
-from streammahal.stream.pipeline import Outcome
+from streammahal.stream.outcome import Outcome
+from streammahal.stream.output import reject_json
 
 LONGEST_KEY = 256
 MESSAGE_OVERHEAD = 256 + LONGEST_KEY
@@ -20,12 +20,7 @@ def messages(outcome: Outcome, names: Names, topics: dict[str, Topic], most_byte
     assert batch.origin is not None
     keys = [None] * len(flagged) if batch.keys is None else batch.keys.gather(flagged).to_list()
     by_topic = (
-        (
-            names.outliers,
-            zip(
-                keys, verdict_lines(batch, outcome.verdicts, flagged, outcome.muted).splitlines(), strict=True
-            ),
-        ),
+        (names.outliers, zip(keys, outcome.flagged_lines.splitlines(), strict=True)),
         (names.incidents, ((each.key, msgspec.json.encode(each)) for each in outcome.incidents)),
         (names.rejected, ((None, reject_json(each, batch.origin)) for each in batch.rejects)),
     )

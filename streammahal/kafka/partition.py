@@ -17,7 +17,7 @@ from streammahal.kafka.topic_silence import TopicSilence
 from streammahal.records.batch import Batch, Partition
 from streammahal.records.decoder import Decoder
 from streammahal.stream.commands import Command, ModelCommand, Moved
-from streammahal.stream.pipeline import Outcome
+from streammahal.stream.outcome import Outcome
 
 log = logging.getLogger(__name__)
 

@@ -22,7 +22,7 @@ from streammahal.kafka.topic_silence import TopicSilence
 from streammahal.kafka.topics import commands_topic, group_topics
 from streammahal.kafka.writer import Message, Writer
 from streammahal.records.batch import Partition
-from streammahal.stream.pipeline import Outcome
+from streammahal.stream.outcome import Outcome
 
 log = logging.getLogger(__name__)
 

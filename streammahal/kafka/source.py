@@ -22,7 +22,8 @@ from streammahal.kafka.split_keys import SplitKeyCheck
 from streammahal.kafka.startup import read_group
 from streammahal.kafka.writer import Writer
 from streammahal.records.batch import Batch, Partition
-from streammahal.stream.pipeline import Outcome, Pipeline
+from streammahal.stream.outcome import Outcome
+from streammahal.stream.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ from streammahal.alerts.incident import Incident, seconds_of
 from streammahal.arrays import Floats
 from streammahal.records.batch import Reject
 from streammahal.records.times import LEAST_EPOCH
+from streammahal.stream.outcome import Outcome
 from streammahal.stream.output import verdict_frame
-from streammahal.stream.pipeline import Outcome
 from streammahal.stream.sinks import emitted_rows
 
 _VERDICT_TIMES = ("time", "window_start", "window_end")

@@ -9,7 +9,8 @@ from streammahal.alerts.outbox import Outbox
 from streammahal.errors import InputError
 from streammahal.records.batch import Batch, Reject
 from streammahal.storage import State
-from streammahal.stream.pipeline import Outcome, Pipeline
+from streammahal.stream.outcome import Outcome
+from streammahal.stream.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from streammahal.records.batch import Batch, Partition
-from streammahal.stream.pipeline import Outcome, Pipeline
+from streammahal.stream.outcome import Outcome
+from streammahal.stream.pipeline import Pipeline
 
 Pipelines = Mapping[Partition | None, Pipeline]
 """The state of each ordered stream, by its batches' origin. Kafka's partitions come and go between polls."""

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -15,7 +15,7 @@ from streammahal.alerts.events import Incidents
 from streammahal.alerts.incident import Ending, Incident
 from streammahal.alerts.settings import PER_KEY, IncidentSettings
 from streammahal.alerts.tracker import Tracker
-from streammahal.arrays import Bools, Ints
+from streammahal.arrays import Bools
 from streammahal.errors import SettingsError
 from streammahal.estimators.detector import Detector
 from streammahal.estimators.keyed import KeyedDetector
@@ -31,6 +31,7 @@ from streammahal.stream.commands import AddMute, Command, Moved, Reset, Unmute
 from streammahal.stream.explain import Selection
 from streammahal.stream.feature_filter import FeatureFilter
 from streammahal.stream.mutes import dated, is_muted, muted_rows, status
+from streammahal.stream.outcome import Outcome
 from streammahal.stream.settings import KeySettings, ModelSettings, Mute
 
 METHOD = 2
@@ -38,34 +39,6 @@ METHOD = 2
 
 A journal says which method wrote it, since only that one can replay it. Release 0.1.0 had method 1.
 """
-
-
-@dataclass(slots=True)
-class Outcome:
-    """What one batch gave. `batch` has the rows that were judged.
-
-    `model` is the live model, valid on the loop's thread only.
-    """
-
-    batch: Batch
-    verdicts: Verdicts
-    model: Detector | KeyedDetector
-    incidents: Incidents
-    muted: Bools | None = None
-    """A bool for each row; None if no row is muted."""
-    first_row: int = 0
-    """How many rows the stream had before these, in all of its runs."""
-    records: int = 0
-    """How many records went in. Those of a window come out later, as one row."""
-
-    @property
-    def muted_count(self) -> int:
-        return 0 if self.muted is None else int(np.count_nonzero(self.muted))
-
-    @property
-    def left_out(self) -> Ints:
-        """The rows whose key has no model, as `max_keys` left no room for it."""
-        return np.flatnonzero(self.verdicts.slots < 0) if self.verdicts.evicted else np.zeros(0, np.int64)
 
 
 class _Commanded(msgspec.Struct):

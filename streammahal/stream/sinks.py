@@ -16,8 +16,8 @@ from streammahal.estimators.keyed import KeyedDetector
 from streammahal.estimators.keys import MOST_COUNTED
 from streammahal.records.text import listed, printable
 from streammahal.records.times import format_time
+from streammahal.stream.outcome import Outcome
 from streammahal.stream.output import MOST_CAUSES, reject_json, verdict_lines
-from streammahal.stream.pipeline import Outcome
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,10 @@ SECONDS_BETWEEN_REJECTS = 60
 def json_lines(outcome: Outcome, emit: str) -> bytes:
     if emit == "incidents":
         return msgspec.json.Encoder().encode_lines(outcome.incidents)
-    return verdict_lines(outcome.batch, outcome.verdicts, emitted_rows(outcome, emit), outcome.muted)
+    rows = emitted_rows(outcome, emit)
+    if len(rows) == len(outcome.verdicts.flagged):
+        return outcome.flagged_lines
+    return verdict_lines(outcome.batch, outcome.verdicts, rows, outcome.muted)
 
 
 class TextTable:

@@ -14,7 +14,8 @@ from streammahal.estimators.keyed import KeyedDetector
 from streammahal.estimators.keys import codes_of
 from streammahal.estimators.learned import warmup_by_slot
 from streammahal.records.batch import Partition
-from streammahal.stream.pipeline import Outcome, Pipeline
+from streammahal.stream.outcome import Outcome
+from streammahal.stream.pipeline import Pipeline
 from streammahal.web.incident_log import IncidentLog, are_unresolved, strengths
 from streammahal.web.incident_plots import Ellipses, IncidentPlot, Span, plot_of
 from streammahal.web.recent_rows import Block, RecentRows, Rows

@@ -8,7 +8,7 @@ import numpy as np
 
 from streammahal.records.batch import Partition
 from streammahal.stream.loop import Pipelines
-from streammahal.stream.pipeline import Outcome
+from streammahal.stream.outcome import Outcome
 from streammahal.stream.settings import Mute
 from streammahal.stream.sinks import Tally
 from streammahal.web.arrivals import Arrivals
