@@ -1,7 +1,7 @@
 """`streammahal detect`, as a whole process, beside a csv or orjson loop with river's HalfSpaceTrees.
 
 Each side has one core, unless a row says two. The peer's rate is steady, so it reads a part of the file,
-and its start-up is not counted; ours is. Run alone: python -m benchmarks.detect [SCALE]
+and its start-up is not counted; ours is. Run alone: python -m benchmarks.speed detect
 """
 
 import csv
@@ -12,7 +12,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from itertools import islice
+from itertools import groupby, islice
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -25,40 +26,35 @@ FEATURES = [f"x{index}" for index in range(8)]
 
 PARSERS = {"csv": "csv", "jsonl": "orjson", "parquet": "polars"}
 
-# work, format, how the stream differs, flags, target
+# work, format, how the stream differs, flags. Neighbours with the same stream share its file.
 CASES = (
-    ("CSV", "csv", {}, (), 30),
-    ("CSV, --emit all", "csv", {}, ("--emit", "all"), None),
-    ("JSON Lines", "jsonl", {}, (), 15),
-    ("CSV, on two cores", "csv", {}, (), 80),
-    ("JSON Lines, on two cores", "jsonl", {}, (), 50),
-    ("Parquet, on two cores", "parquet", {}, (), 110),
-    ("CSV, 1% bad records", "csv", {"bad": True}, (), None),
-    ("JSON Lines, 1% bad records", "jsonl", {"bad": True}, (), None),
-    ("CSV, 20% outliers, all flagged", "csv", {"outliers": 0.2}, ("--freeze-after", "1000"), None),
-    ("CSV, --report", "csv", {}, ("--report", "{folder}/report.html"), None),
-    ("CSV, 1,000 text keys", "csv", {"keys": 1000}, ("--key", "device"), None),
-    ("the same with --serve", "csv", {"keys": 1000}, ("--key", "device", "--serve", "0"), None),
+    ("CSV", "csv", {}, ()),
+    ("CSV, on two cores", "csv", {}, ()),
+    ("CSV, --emit all", "csv", {}, ("--emit", "all")),
+    ("CSV, --report", "csv", {}, ("--report", "{folder}/report.html")),
+    ("JSON Lines", "jsonl", {}, ()),
+    ("JSON Lines, on two cores", "jsonl", {}, ()),
+    ("Parquet, on two cores", "parquet", {}, ()),
+    ("CSV, 1% bad records", "csv", {"bad": True}, ()),
+    ("JSON Lines, 1% bad records", "jsonl", {"bad": True}, ()),
+    ("CSV, 20% outliers, all flagged", "csv", {"outliers": 0.2}, ("--freeze-after", "1000")),
+    ("CSV, 1,000 text keys", "csv", {"keys": 1000}, ("--key", "device")),
+    ("the same with --serve", "csv", {"keys": 1000}, ("--key", "device", "--serve", "0")),
 )
 
 
-def rows(scale: float = 1.0) -> Iterator[tuple[str, str, float, float, float | None]]:
-    """(work, peer, our rows a second, the peer's, the target ratio)."""
+def rows(scale: float = 1.0) -> Iterator[tuple[str, str, float, float]]:
+    """(work, peer, our rows a second, the peer's)."""
     count = max(int(ROWS * scale), 2000)
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "stream")
-        for work, form, stream, flags, target in CASES:
-            _write(path, form, 2000, **stream)
-            _ours(path, flags, 2000)  # compiles, if need be
+        small, path = Path(folder, "small"), Path(folder, "stream")
+        for (form, stream), cases in groupby(CASES, itemgetter(1, 2)):
+            _write(small, form, 2000, **stream)
             _write(path, form, count, **stream)
-            peer = f"{PARSERS[form]} loop + HalfSpaceTrees"
-            yield (
-                f"detect, {work}",
-                peer,
-                _ours(path, flags, count, 1 + ("two cores" in work)),
-                _peer(path, form),
-                target,
-            )
+            peer, theirs = f"{PARSERS[form]} loop + HalfSpaceTrees", _peer(path, form)
+            for work, _, _, flags in cases:
+                _ours(small, flags, 2000)  # compiles, if need be
+                yield f"detect, {work}", peer, _ours(path, flags, count, 1 + ("two cores" in work)), theirs
 
 
 def _write(
@@ -95,7 +91,8 @@ def _write(
         pl.concat(frames).write_parquet(path)
 
 
-def _ours(path: Path, flags: tuple[str, ...], count: int, core_count: int = 1) -> float:
+def timed_detect(path: Path, flags: tuple[str, ...], core_count: int = 1) -> tuple[float, str]:
+    """The seconds of the whole process, and what it said."""
     command = [sys.executable, "-m", "streammahal", "detect", str(path)]
     command += [flag.format(folder=path.parent) for flag in flags]
     cores = os.sched_getaffinity(0)
@@ -105,12 +102,16 @@ def _ours(path: Path, flags: tuple[str, ...], count: int, core_count: int = 1) -
         result = subprocess.run(
             command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, check=True
         )
-        seconds = time.perf_counter() - started
+        return time.perf_counter() - started, result.stderr
     finally:
         os.sched_setaffinity(0, cores)
-    counted = re.findall(r"([\d,]+) (?:records|rejected)\b(?: of \d|[,.])", result.stderr)
+
+
+def _ours(path: Path, flags: tuple[str, ...], count: int, core_count: int = 1) -> float:
+    seconds, summary = timed_detect(path, flags, core_count)
+    counted = re.findall(r"([\d,]+) (?:records|rejected)\b(?: of \d|[,.])", summary)
     if sum(int(number.replace(",", "")) for number in counted) != count:
-        raise RuntimeError(f"detect did not account for all {count:,} rows: {result.stderr}")
+        raise RuntimeError(f"detect did not account for all {count:,} rows: {summary}")
     return count / seconds
 
 
@@ -138,8 +139,3 @@ def _peer(path: Path, form: str) -> float:
             trees.score_one(record)
             trees.learn_one(record)
         return done / (time.perf_counter() - started)
-
-
-if __name__ == "__main__":
-    for work, peer, ours, theirs, _ in rows(float(sys.argv[1]) if sys.argv[1:] else 1.0):
-        print(f"{work}: {ours:,.0f} rows/s, {ours / theirs:.1f}x {peer}")

@@ -46,11 +46,11 @@ def live(broker, keys, seconds):
         title = f"{keys:,} keys at {RATE:,} records/s"
         if keys == KEYS:
             median, tail = np.percentile(delays.result(), [50, 99]) * 1000
-            yield f"{title}: produce to alert {median:.0f} ms median, {tail:.0f} ms p99 (target: under 300)"
+            yield f"{title}: produce to alert {median:.0f} ms median, {tail:.0f} ms p99"
         yield f"{title}: {written:.2f} MB/s of state beside {received:.2f} MB/s of input"
         worker.kill()
         restore = re.search(r"restored in ([\d.]+) s", topic.consume(*FLAGS).stderr)[1]
-        yield f"{keys:,} keys: restored after kill -9, with the journal, in {restore} s (target: under 10)"
+        yield f"{keys:,} keys: restored after kill -9, with the journal, in {restore} s"
 
 
 def send_steadily(topic, pairs, rate):

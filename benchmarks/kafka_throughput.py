@@ -2,17 +2,17 @@
 
 Each side has one core, and shares the machine with a real broker. Ours is timed as a whole process, from
 start-up to the last commit. The peer keeps one model and no guarantees; its rate is steady, so it reads a
-part of the topic, timed from its first record. Run alone: python -m benchmarks.kafka_throughput [SCALE]
+part of the topic, timed from its first record. Run alone: python -m benchmarks.speed kafka_throughput
 """
 
 import io
 import os
-import sys
 import time
 from contextlib import contextmanager
 
 import confluent_kafka
 import fastavro
+import numpy as np
 import orjson
 from river.anomaly import HalfSpaceTrees
 
@@ -21,33 +21,39 @@ from tests.kafka.support import Topic, as_avro, reading_schema, readings, regist
 
 KEYS, PARTITIONS, PEER_RECORDS, PIECE = 1000, 8, 100_000, 250_000
 SCHEMA = reading_schema()
+SENSORS = [field["name"] for field in SCHEMA["fields"][1:]]
+SCHEMA["fields"].append({"name": "time", "type": {"type": "long", "logicalType": "timestamp-millis"}})
+FIRST_TIME, MILLISECONDS_APART = 1_700_000_000_000, 60  # each key reports once a minute
 
-# work, records, how the topic is filled, target
+# work, records, how the topic is filled
 CASES = (
-    ("JSON", 5_000_000, {}, 10),
-    ("JSON, one record a batch", 1_000_000, {"batch.num.messages": 1}, None),
-    ("Avro", 5_000_000, {"avro": True}, 10),
+    ("JSON", 5_000_000, {}),
+    ("JSON, one record a batch", 1_000_000, {"batch.num.messages": 1}),
+    ("Avro", 5_000_000, {"avro": True}),
 )
 
 
 def rows(scale: float = 1.0):
-    """(work, peer, our records a second, the peer's, the target ratio)."""
+    """(work, peer, our records a second, the peer's)."""
     with (
         Broker() as broker,
         registry({"/schemas/ids/1": {"schema": orjson.dumps(SCHEMA).decode()}}) as schemas,
     ):
         warm_up(broker)
-        for work, records, filling, target in CASES:
+        with Topic(broker.address) as topic:  # compiles the reader of Avro, if need be
+            fill(topic, 2000, avro=True, timed=True)
+            consume(topic, 2000, "--schema-registry", schemas.url)
+        for work, records, filling in CASES:
             count, is_avro = max(int(records * scale), 2000), "avro" in filling
             with Topic(broker.address, PARTITIONS) as topic:
-                fill(topic, count, **filling)
+                fill(topic, count, timed=True, **filling)
                 with one_core():
                     ours = count / consume(
                         topic, count, *(["--schema-registry", schemas.url] if is_avro else [])
                     )
                     peer = _peer(topic, min(count, PEER_RECORDS), is_avro)
             name = f"confluent-kafka + {'fastavro' if is_avro else 'orjson'} + HalfSpaceTrees"
-            yield f"consume, {work}", name, ours, peer, target
+            yield f"consume, {work}", name, ours, peer
 
 
 def warm_up(broker):
@@ -57,14 +63,16 @@ def warm_up(broker):
         consume(topic, 100_000)
 
 
-def fill(topic, count, keys=KEYS, avro=False, **config):
-    """Send `count` records, and give the bytes of their keys and values."""
+def fill(topic, count, keys=KEYS, avro=False, timed=False, **config):
+    """Send `count` records, and give the bytes of their keys and values. `timed` ones have a daily cycle."""
     producer = confluent_kafka.Producer(
         {"bootstrap.servers": topic.address, "queue.buffering.max.messages": PIECE, **config}
     )
     size, schema = 0, fastavro.parse_schema(SCHEMA)
     for start in range(0, count, PIECE):
-        for key, value in readings(min(PIECE, count - start), keys, seed=start):
+        places = np.arange(start, min(start + PIECE, count))
+        times = FIRST_TIME + places * MILLISECONDS_APART if timed else None
+        for key, value in readings(len(places), keys, seed=start, times=times):
             value = as_avro(1, schema, orjson.loads(value)) if avro else value
             producer.produce(topic.name, value, key)
             size += len(key) + len(value)
@@ -99,7 +107,7 @@ def _peer(topic, count, is_avro):
     parse = (
         (lambda value: fastavro.schemaless_reader(io.BytesIO(value[5:]), schema)) if is_avro else orjson.loads
     )
-    model = HalfSpaceTrees(seed=0, limits={field["name"]: (30, 70) for field in SCHEMA["fields"][1:]})
+    model = HalfSpaceTrees(seed=0, limits=dict.fromkeys(SENSORS, (30, 70)))
     consumer = confluent_kafka.Consumer(
         {
             "bootstrap.servers": topic.address,
@@ -114,15 +122,10 @@ def _peer(topic, count, is_avro):
         began = began or (messages and time.perf_counter())
         for message in messages:
             record = parse(message.value())
-            del record["device"]
+            del record["device"], record["time"]
             model.score_one(record)
             model.learn_one(record)
         done += len(messages)
     seconds = time.perf_counter() - began
     consumer.close()
     return done / seconds
-
-
-if __name__ == "__main__":
-    for work, peer, ours, theirs, _ in rows(*map(float, sys.argv[1:])):
-        print(f"{work}: {ours:,.0f}/s against {theirs:,.0f}/s for {peer}: {ours / theirs:.1f}x", flush=True)

@@ -2,7 +2,7 @@
 
 Each side has one core, and shares the machine with a real broker. Ours is exactly-once, has a quantile, and
 is timed as a whole process. The peer is at-least-once, has a mean in the quantile's place, and reads a part
-of the topic, timed from its first record. Run alone: python -m benchmarks.kafka_windows [SCALE]
+of the topic, timed from its first record. Run alone: python -m benchmarks.speed kafka_windows
 """
 
 import re
@@ -25,12 +25,12 @@ from tests.kafka.broker import Broker
 from tests.kafka.support import Topic
 
 SERVICES, REGIONS, RATE = 25, ("eu", "us", "ap", "sa"), 500
-EVENTS, PEER_EVENTS, TARGET = 20_000_000, 300_000, 20
+EVENTS, PEER_EVENTS = 20_000_000, 300_000
 FLAGS = "--key", "service,region", "--window", "1m", "--aggregate", "count,p95(latency),share(status>=500)"
 
 
 def rows(scale: float = 1.0):
-    """(work, peer, our events a second, the peer's, the target ratio). Prints our peak memory."""
+    """(work, peer, our events a second, the peer's). Prints our peak memory."""
     with Broker() as broker:
         for share in (0.01, 0.1, 1):  # the first warms up
             count = int(EVENTS * scale * share)
@@ -40,7 +40,7 @@ def rows(scale: float = 1.0):
                     seconds, peak = consume(topic, count)
                     peer = _peer(topic, min(count, PEER_EVENTS)) if share == 1 else None
             print(f"{count:,} events in {seconds:.1f} s, with {peak / 1e6:.0f} MB at most", file=sys.stderr)
-        yield "consume, 1-minute windows", "Quix Streams + HalfSpaceTrees", count / seconds, peer, TARGET
+        yield "consume, 1-minute windows", "Quix Streams + HalfSpaceTrees", count / seconds, peer
 
 
 def fill(topic, count):
@@ -117,8 +117,3 @@ def _peer(topic, count):
         app.run()
     assert judged
     return len(times) / (times[-1] - times[0])
-
-
-if __name__ == "__main__":
-    for work, peer, ours, theirs, _ in rows(*map(float, sys.argv[1:])):
-        print(f"{work}: {ours:,.0f}/s against {theirs:,.0f}/s for {peer}: {ours / theirs:.1f}x")

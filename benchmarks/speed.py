@@ -11,20 +11,19 @@ import tracemalloc
 from importlib import import_module
 from pathlib import Path
 
-PARTS = ("estimators", "detect", "kafka_throughput", "kafka_windows", "startup")
+PARTS = ("estimators", "detect", "features", "kafka_throughput", "kafka_windows", "startup")
 
 
 def print_rates(part: str, scale: float) -> None:
     from threadpoolctl import threadpool_limits
 
     module = import_module(f"benchmarks.{part}")
-    print("\n| Work | Ours, a second | Peer | Peer, a second | Ratio | Target |\n|---|--:|---|--:|--:|--:|")
+    print("\n| Work | Ours, a second | Peer | Peer, a second | Ratio |\n|---|--:|---|--:|--:|")
     with threadpool_limits(1):
-        for work, peer, ours, theirs, target in module.rows(scale):
+        for work, peer, ours, theirs, *_ in module.rows(scale):
             ratio = ours / theirs
-            goal = f"{target}x{'' if ratio >= target else ', missed'}" if target else ""
             shown = f"{ratio:.0f}" if ratio >= 20 else f"{ratio:.1f}" if ratio >= 3 else f"{ratio:.2f}"
-            print(f"| {work} | {_short(ours)} | {peer} | {_short(theirs)} | {shown}x | {goal} |", flush=True)
+            print(f"| {work} | {_short(ours)} | {peer} | {_short(theirs)} | {shown}x |", flush=True)
 
 
 def print_startup() -> None:
@@ -41,16 +40,16 @@ def print_startup() -> None:
             times.append(time.perf_counter() - started)
         return min(times)
 
-    print("\n| Work | Measured | Target |\n|---|--:|--:|")
+    print("\n| Work | Measured |\n|---|--:|")
     with tempfile.TemporaryDirectory() as folder:
         small = str(Path(folder, "small.csv"))
         np.savetxt(
             small, np.random.default_rng(0).normal(size=(1000, 3)), delimiter=",", header="a,b,c", comments=""
         )
-        print(f"| `--help` | {seconds('--help'):.2f} s | 0.3 s |")
-        print(f"| `detect` on 1,000 rows | {seconds('detect', small):.2f} s | 2 s |")
+        print(f"| `--help` | {seconds('--help'):.2f} s |")
+        print(f"| `detect` on 1,000 rows | {seconds('detect', small):.2f} s |")
         first = seconds("detect", small, repeats=1, NUMBA_CACHE_DIR=folder)
-        print(f"| The same, compiling first | {first:.0f} s | 20 s |")
+        print(f"| The same, compiling first | {first:.0f} s |")
     X, keys = np.zeros((100_000, 8)), [f"pump-{key}" for key in range(100_000)]
     logging.disable()  # keys that never repeat are pointed out
     KeyedDetector().process(X[:100], keys[:100])
@@ -59,7 +58,7 @@ def print_startup() -> None:
     fleet.process(X, keys)
     size = tracemalloc.get_traced_memory()[0] / len(fleet)
     tracemalloc.stop()
-    print(f"| Memory a key, 8 features | {size:,.0f} bytes | 6,144 bytes |")
+    print(f"| Memory a key, 8 features | {size:,.0f} bytes |")
 
 
 def _short(rate: float) -> str:

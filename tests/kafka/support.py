@@ -28,8 +28,11 @@ from streammahal.kafka.settings import ClusterSettings
 OUTPUTS = ("outliers", "incidents", "rejected")
 
 
-def readings(count, keys=1, *, seed=0, features=8, outliers=0.005, bad=0.0, first_key=0):
-    """(key, JSON) pairs of correlated readings, with some spikes and some records cut short."""
+def readings(count, keys=1, *, seed=0, features=8, outliers=0.005, bad=0.0, first_key=0, times=None):
+    """(key, JSON) pairs of correlated readings, with some spikes and some records cut short.
+
+    With `times`, in milliseconds, they have a time and a daily cycle.
+    """
     rng = np.random.default_rng(seed)
     mixing = np.random.default_rng(0).normal(size=(features, features)) + 2 * np.eye(features)
     values = rng.normal(size=(count, features)) @ mixing + 50
@@ -37,6 +40,9 @@ def readings(count, keys=1, *, seed=0, features=8, outliers=0.005, bad=0.0, firs
     values[spikes, rng.integers(features, size=len(spikes))] += 40
     devices = "pump-" + pl.Series(first_key + rng.integers(keys, size=count)).cast(pl.String)
     frame = pl.DataFrame(values.round(6), [f"sensor_{n}" for n in range(features)], orient="row")
+    if times is not None:
+        cycle = 3 * mixing[0] * np.sin(2 * np.pi * times / 86_400_000)[:, None]
+        frame = pl.DataFrame((values + cycle).round(6), frame.columns, orient="row").with_columns(time=times)
     lines = frame.insert_column(0, devices.alias("device")).write_ndjson().encode().splitlines()
     for row in np.flatnonzero(rng.random(count) < bad):
         lines[row] = lines[row][:-9]
