@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import streammahal
-from streammahal.core import states
+from streammahal.core import state_arrays
 from streammahal.records.batch import Batch
 from streammahal.records.decoder import Decoder
 from streammahal.records.frames import FrameRows
@@ -158,7 +158,7 @@ def test_a_journal_gives_back_the_schema_and_the_model():
 
 @pytest.mark.parametrize("size", [7, 1000])
 def test_a_late_feature_never_takes_the_models_past_the_memory_limit(size, monkeypatch, caplog):
-    monkeypatch.setattr(states, "MAX_BYTES", 2_000_000)
+    monkeypatch.setattr(state_arrays, "MAX_BYTES", 2_000_000)
     records = [
         each | {"k": row % 50} | (debug(40) if row > 100 else {}) | ({"d": row % 5} if row > 300 else {})
         for row, each in enumerate(readings(400))
