@@ -15,7 +15,7 @@ from sklearn.covariance import EmpiricalCovariance
 from streammahal import Detector, KeyedDetector, NearestCentreClassifier, Whitener
 from tests import oracle
 
-Row = tuple[str, str, float, float, float | None]
+Row = tuple[str, str, float, float]
 NAMES = [f"x{index}" for index in range(8)]
 
 
@@ -85,21 +85,20 @@ def rows(scale: float = 1.0) -> Iterator[Row]:
     limits = dict.fromkeys(NAMES, (-6.0, 6.0))
     trees = one_by_one(lambda: anomaly.HalfSpaceTrees(limits=limits, seed=0), "score_one", records)
     single = process_rate(X)
-    yield "process, 8 features", "HalfSpaceTrees", single, trees, 200
-    yield "process, 8 features, with times", "HalfSpaceTrees", timed_rate(X), trees, 200
-    yield "process, 8 features, textbook", "HalfSpaceTrees", process_rate(X, Detector.textbook), trees, 200
-    yield "score_one + learn_one", "HalfSpaceTrees", one_by_one(Detector, "score_one", records), trees, 5
+    yield "process, 8 features", "HalfSpaceTrees", single, trees
+    yield "process, 8 features, with times", "HalfSpaceTrees", timed_rate(X), trees
+    yield "process, 8 features, textbook", "HalfSpaceTrees", process_rate(X, Detector.textbook), trees
+    yield "score_one + learn_one", "HalfSpaceTrees", one_by_one(Detector, "score_one", records), trees
     for piece in (1, 10, 1000):
         ours = process_rate(X[: min(count, 50_000 * piece)], piece=piece)
-        yield f"process, batches of {piece:,}", "HalfSpaceTrees", ours, trees, None
+        yield f"process, batches of {piece:,}", "HalfSpaceTrees", ours, trees
 
     for features, divisor in (2, 1), (8, 1), (32, 5), (128, 40), (512, 400):
         wide = stream(max(count // divisor, 5 * features), features)
         peer = rate(lambda: EmpiricalCovariance().fit(wide).mahalanobis(wide), len(wide))  # noqa: B023
-        target = 1 if features in (8, 32, 128) else None
-        yield f"process, {features} features", "EmpiricalCovariance", process_rate(wide), peer, target
+        yield f"process, {features} features", "EmpiricalCovariance", process_rate(wide), peer
         ours = process_rate(wide, Detector.textbook)
-        yield f"process, {features} features, textbook", "EmpiricalCovariance", ours, peer, target and 2
+        yield f"process, {features} features, textbook", "EmpiricalCovariance", ours, peer
 
     yield from _variants(X, single)
     yield from _other_estimators(X, records)
@@ -109,24 +108,24 @@ def _variants(X: np.ndarray, single: float) -> Iterator[Row]:
     count, random, peer = len(X), np.random.default_rng(1), "our process, 8 features"
     for fleet in (1000, 100_000):
         keys = random.permutation(count) % fleet
-        yield f"{fleet:,} integer keys", peer, keyed_rate(X, keys), single, 0.25 if fleet > 1000 else None
+        yield f"{fleet:,} integer keys", peer, keyed_rate(X, keys), single
         names = "pump-" + pl.Series(keys).cast(pl.String)
-        yield f"{fleet:,} text keys, polars", peer, keyed_rate(X, names), single, None
-        yield f"{fleet:,} text keys, pandas", peer, keyed_rate(X, pd.Series(names.to_list())), single, None
-        yield f"{fleet:,} text keys, a list", peer, keyed_rate(X, names.to_list()), single, None
+        yield f"{fleet:,} text keys, polars", peer, keyed_rate(X, names), single
+        yield f"{fleet:,} text keys, pandas", peer, keyed_rate(X, pd.Series(names.to_list())), single
+        yield f"{fleet:,} text keys, a list", peer, keyed_rate(X, names.to_list()), single
     gappy = np.where(random.random(X.shape) < 0.1, np.nan, X)
-    yield "10% of cells missing", peer, process_rate(gappy), single, 0.25
-    yield "20% outliers", peer, process_rate(stream(count, outliers=0.2)), single, None
+    yield "10% of cells missing", peer, process_rate(gappy), single
+    yield "20% outliers", peer, process_rate(stream(count, outliers=0.2)), single
     # The default learns outliers that are so common, so this row is the one that times their causes.
-    yield "20% flagged", peer, rate(lambda: Detector(alpha=0.2).process(X).is_outlier, count), single, None
-    yield "ten times the rows", peer, process_rate(np.tile(X, (10, 1))), single, None
+    yield "20% flagged", peer, rate(lambda: Detector(alpha=0.2).process(X).is_outlier, count), single
+    yield "ten times the rows", peer, process_rate(np.tile(X, (10, 1))), single
     for library, frame in ("pandas", pd.DataFrame(X, columns=NAMES)), ("polars", pl.DataFrame(X, NAMES)):
         ours = rate(lambda: Detector().process(frame).is_outlier, count)  # noqa: B023
-        yield f"a {library} frame", peer, ours, single, None
+        yield f"a {library} frame", peer, ours, single
     for metric in ("standardized", "euclidean"):
         ours = rate(lambda: Detector(metric=metric).process(X).is_outlier, count)  # noqa: B023
-        yield f"the {metric} metric", peer, ours, single, None
-    yield "process, and all p-values", peer, rate(lambda: Detector().process(X).p_value, count), single, None
+        yield f"the {metric} metric", peer, ours, single
+    yield "process, and all p-values", peer, rate(lambda: Detector().process(X).p_value, count), single
 
 
 def _other_estimators(X: np.ndarray, records: list[dict]) -> Iterator[Row]:
@@ -134,23 +133,23 @@ def _other_estimators(X: np.ndarray, records: list[dict]) -> Iterator[Row]:
     some = labels[: len(records)].tolist()
     peer = one_by_one(naive_bayes.GaussianNB, "predict_one", records, some)
     ours = one_by_one(NearestCentreClassifier, "predict_one", records, some)
-    yield "classifier, 3 classes, one by one", "GaussianNB", ours, peer, None
+    yield "classifier, 3 classes, one by one", "GaussianNB", ours, peer
 
     def classify() -> None:
         classifier = NearestCentreClassifier()
         classifier.learn_many(X, labels)
         classifier.predict_many(X)
 
-    yield "classifier, 3 classes, in a batch", "GaussianNB", rate(classify, len(X)), peer, None
+    yield "classifier, 3 classes, in a batch", "GaussianNB", rate(classify, len(X)), peer
     peer = one_by_one(preprocessing.StandardScaler, "transform_one", records)
-    yield "whitener, one by one", "StandardScaler", one_by_one(Whitener, "transform_one", records), peer, None
+    yield "whitener, one by one", "StandardScaler", one_by_one(Whitener, "transform_one", records), peer
 
     def whiten() -> None:
         whitener = Whitener()
         whitener.learn_many(X)
         whitener.transform_many(X)
 
-    yield "whitener, in a batch", "StandardScaler", rate(whiten, len(X)), peer, None
+    yield "whitener, in a batch", "StandardScaler", rate(whiten, len(X)), peer
 
     fleet = KeyedDetector()
     fleet.process(X, np.arange(len(X)) % (len(X) // 20))
@@ -160,4 +159,4 @@ def _other_estimators(X: np.ndarray, records: list[dict]) -> Iterator[Row]:
         peer = rate(
             lambda: (path.write_bytes(pickle.dumps(fleet)), pickle.loads(path.read_bytes())), len(fleet)
         )
-    yield f"save and load, {len(fleet):,} keys", "pickle, no sync or checksum", ours, peer, None
+    yield f"save and load, {len(fleet):,} keys", "pickle, no sync or checksum", ours, peer

@@ -20,7 +20,7 @@ def print_rates(part: str, scale: float) -> None:
     module = import_module(f"benchmarks.{part}")
     print("\n| Work | Ours, a second | Peer | Peer, a second | Ratio |\n|---|--:|---|--:|--:|")
     with threadpool_limits(1):
-        for work, peer, ours, theirs, *_ in module.rows(scale):
+        for work, peer, ours, theirs in module.rows(scale):
             ratio = ours / theirs
             shown = f"{ratio:.0f}" if ratio >= 20 else f"{ratio:.1f}" if ratio >= 3 else f"{ratio:.2f}"
             print(f"| {work} | {_short(ours)} | {peer} | {_short(theirs)} | {shown}x |", flush=True)
