@@ -303,7 +303,8 @@ class Pipeline:
 
 
 def _lead(moment: float, clock: float) -> float:
-    return float(np.nan_to_num(dated(np.array(moment), clock) - clock))
+    lead = float(dated(np.array(moment), clock)) - clock
+    return 0.0 if math.isnan(lead) else lead
 
 
 def _keys(model: Detector | KeyedDetector) -> list[Any]:

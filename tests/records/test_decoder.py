@@ -98,3 +98,12 @@ def test_a_key_of_several_columns_joins_their_values():
     batch = decode(records, key="service, zone,n.rack")
     assert (batch.keys.to_list(), batch.features) == (["api/eu/7", "api/us/7", "api/eu/7"], ("a",))
     assert [reject[:2] for reject in batch.rejects] == [(2, "no key 'zone'.")]
+
+
+def test_a_name_in_the_place_of_the_last_records_is_not_taken_for_it():
+    shapes = [{"a": {"x": 1}, "ab": 2}, {"b": {"x": 3}, "a": {"x": 1}}, {"ab": 2, "b": {"x": 3}}, {"ac": 4}]
+    whole = {"a": {"x": 1}, "ab": 2, "b": {"x": 3}, "ac": 4}
+    choices = np.random.default_rng(0).integers(len(shapes), size=200)
+    batch = decode([whole] * 50 + [shapes[each] for each in choices])
+    rows = np.array([[1, 2, 0, 0], [1, 0, 3, 0], [0, 2, 3, 0], [0, 0, 0, 4]])
+    np.testing.assert_array_equal(np.nan_to_num(batch.values[50:]), rows[choices])

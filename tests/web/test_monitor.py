@@ -27,6 +27,7 @@ def test_an_incidents_plot_does_not_depend_on_batches_or_on_how_many_rows_are_he
     for start in random.integers(500, 7900, 6):
         values[random.integers(3) :: 3][start : start + random.integers(1, 400), 2] += 30
     plots = []
+    monkeypatch.setattr("streammahal.web.monitor._MOST_WAITING_BYTES", 30_000)
     for size, most_bytes in ((None, history.ROW_BYTES), (int(random.integers(50, 5000)), 300_000)):
         monkeypatch.setattr(history, "ROW_BYTES", most_bytes)
         with feeding(textbook=False) as feed:
@@ -39,6 +40,7 @@ def test_an_incidents_plot_does_not_depend_on_batches_or_on_how_many_rows_are_he
 
 def test_a_long_incident_keeps_the_rows_around_its_start_its_peak_and_its_end(monkeypatch):
     monkeypatch.setattr(history, "ROW_BYTES", 200_000)
+    monkeypatch.setattr("streammahal.web.monitor._MOST_WAITING_BYTES", 30_000)
     values = readings(12_000)
     values[1000:9000, 2] += 30
     values[5000, 2] += 30
