@@ -12,7 +12,7 @@ from streammahal.core.judge import set_level_limits
 from streammahal.core.lanes import ahead, start
 from streammahal.core.linear import clear, dot
 from streammahal.core.measure import measure, own_precision
-from streammahal.core.model_state import model_at
+from streammahal.core.model_state import model_in
 from streammahal.core.moments import centre
 from streammahal.core.row import LEVEL
 from streammahal.core.setup import open_setup, prepare_input, read_row
@@ -28,7 +28,7 @@ def _compare(
     rules, row, work, table = open_setup(setups, 0, width, len(columns))
     prepare_input(rows, columns, work)
     for i in range(len(rows)):
-        model = model_at(ahead(start(models), numbers[i] * models.shape[1]), width, len(columns))
+        model = model_in(models, numbers[i], width, len(columns))
         read_row(rows, i, work, work.row)
         measure(model.moments, rules, work)
         set_level_limits(model, rules, row, work, table)
@@ -60,7 +60,7 @@ def _whiten(
     """z = W (x - mean), NaN where x has no value. `matrix`, width by width, is left with the last row's W."""
     size = len(columns)
     rules, _, work, _ = open_setup(setups, 0, width, size)
-    moments = model_at(start(models), width, size).moments
+    moments = model_in(models, 0, width, size).moments
     prepare_input(rows, columns, work)
     for i in range(len(rows)):
         read_row(rows, i, work, work.row)

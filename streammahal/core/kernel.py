@@ -13,7 +13,7 @@ from streammahal.core.causes import explain, splits_level
 from streammahal.core.judge import judge, set_level_limits
 from streammahal.core.lanes import LANES, ahead, prefetch, start
 from streammahal.core.learning import absorb
-from streammahal.core.model_state import ModelState, model_at
+from streammahal.core.model_state import ModelState, model_in
 from streammahal.core.moments import complete_scatter
 from streammahal.core.relearning import accept, rebuild_model
 from streammahal.core.row import CAUSE_ROWS, CONTEXT, LEVEL, SCORE, VERDICT
@@ -45,7 +45,7 @@ def _run_rows(states: Any, batch: Any, width: int) -> tuple[int, int]:
         context, verdict = contexts[i * stride], verdicts[i]
         number = _number(context)
         rules, _, _, table = open_setup(setups, context.rule_set, width, size)
-        model = model_at(ahead(start(models), number * models.shape[1]), width, size)
+        model = model_in(models, number, width, size)
         has_room = number < len(profiles)
         own = profiles_at(ahead(start(profiles), has_room * number * profiles.shape[1]), width, size)
         if context.model < 0:
@@ -86,8 +86,8 @@ def _run_rows(states: Any, batch: Any, width: int) -> tuple[int, int]:
 
 @step
 def _start_from_template(models: Floats, profiles: Floats, number: int, width: int, size: int) -> None:
-    model = model_at(ahead(start(models), number * models.shape[1]), width, size)
-    template = model_at(start(models), width, size)
+    model = model_in(models, number, width, size)
+    template = model_in(models, 0, width, size)
     # Profiles that were never begun are left untouched, and so take no memory.
     if number < len(profiles) and (model.learning.has_profiles or template.learning.has_profiles):
         for k in range(profiles.shape[1]):
@@ -140,7 +140,7 @@ def revise_models(
     _, _, work, _ = open_setup(setups, 0, width, size)
     for k in range(len(numbers)):
         rules, _, _, _ = open_setup(setups, rule_sets[k], width, size)
-        model = model_at(ahead(start(models), numbers[k] * models.shape[1]), width, size)
+        model = model_in(models, numbers[k], width, size)
         if accepts:
             accept(model, rules, work)
         elif model.moments.rows:
@@ -151,7 +151,7 @@ def revise_models(
 def level_threshold(models: Floats, setups: Floats, width: int, size: int) -> float:
     """The limit for the first model's distance, on a row that has every feature."""
     rules, row, work, table = open_setup(setups, 0, width, size)
-    model = model_at(start(models), width, size)
+    model = model_in(models, 0, width, size)
     moments = model.moments
     work.law_shift, work.law_gain, work.law_dof = 0.0, 1.0, moments.rank
     if moments.law_gain and rules.metric:

@@ -5,8 +5,11 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from streammahal.arrays import Floats
+from streammahal.compiling.jit import step
 from streammahal.core.block_views import viewer
 from streammahal.core.blocks import Block
+from streammahal.core.lanes import ahead, start
 from streammahal.core.stages.clock import Clock
 from streammahal.core.stages.comeback import Comeback
 from streammahal.core.stages.extremes import Extremes
@@ -55,7 +58,12 @@ class ModelState(Block):
     warmup: Warmup
 
 
-model_at = viewer(ModelState)
+_model_at = viewer(ModelState)
+
+
+@step
+def model_in(models: Floats, number: int, width: int, size: int) -> ModelState:
+    return _model_at(ahead(start(models), number * models.shape[1]), width, size)
 
 
 def is_sound(models: Mapping[str, NDArray[Any]], size: int) -> bool:

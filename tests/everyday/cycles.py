@@ -221,3 +221,13 @@ def no_cycle_loses_nothing(rng):
     flags = seen.verdicts.is_outlier
     assert flags[spikes].mean() >= 0.9, f"{flags[spikes].sum()} of {len(spikes)} spikes are flagged"
     assert np.delete(flags, spikes).mean() < 0.006, f"{np.delete(flags, spikes).sum()} other rows are flagged"
+
+
+@case
+def weekends_stay_known(rng):
+    """Weekends at half the level are still no news in the second month."""
+    times = every(5 * MINUTE, 49 * 288)
+    load = (100 + 50 * np.sin(times * 2 * np.pi / DAY)) * np.where(is_weekend(times), 0.4, 1)
+    seen = see(times, {"load": load + rng.normal(0, 2, len(times))})
+    seen.is_quiet(21 * 288)
+    seen.flags(21 * 288, len(times), at_most=0.005)

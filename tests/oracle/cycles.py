@@ -159,7 +159,9 @@ class Cycles:
         before, time = self.clock_change, self._local_time(row)
         if row.is_dated:
             value = row.value - row.periodic
-            self._learn(self.day, int(time // DAY_SLOT), DAY_SLOT, value, 0, row, moments)
+            by_week = row.calendar - row.daily + self.week.anchor - self.day.anchor
+            by_week = np.where(self.week.in_use, np.nan_to_num(by_week), 0)
+            self._learn(self.day, int(time // DAY_SLOT), DAY_SLOT, value - by_week, 0, row, moments)
             self._learn(self.week, int(time // WEEK_SLOT), WEEK_SLOT, value, row.daily, row, moments)
         if self.period:
             slot, length = self._period_slot(time), self.period / self.periodic.SLOTS
@@ -208,8 +210,8 @@ class Cycles:
         counts = (day.in_use | week.in_use) & (day.count > 0)
         if not counts.any():
             return 0
-        expected = np.where(week.in_use, week.anchor, day.anchor) + self._calendar(slot)
+        expected = day.at(day.slot) + (self._calendar(slot) - self._calendar(day.slot) if change else 0)
         usual_error = np.where(week.in_use, week.usual_error, day.usual_error)
-        z_sq = ((day.anchor + day.total / day.count - expected) / (1.25 * usual_error)) ** 2
+        z_sq = ((day.total / day.count - expected) / (1.25 * usual_error)) ** 2
         z_sq[(change != 0) & (day.trust[slot % day.SLOTS] == 1)] = np.inf
         return np.fmin(z_sq, cycles.FARTHEST_SQ)[counts].mean()

@@ -176,13 +176,16 @@ def _anchor(profiles: Profiles, cycle: int, row: Row, moments: Moments) -> None:
 
 @by_feature
 def _prepare_input(profiles: Profiles, cycle: int, row: Row, moments: Moments) -> None:
-    """The calendar and the period each learn what the other leaves.
+    """The calendar and the period each learn what the other leaves, and the day what the week leaves.
 
     A cycle that is in use leaves a mode's level to the mode. One that is not may turn out to explain it.
     """
     for j in range(row.width):
         at, season, periodic, daily = cycle * row.width + j, row.season[j], row.periodic[j], row.daily[j]
-        others = season - periodic if cycle == PERIOD else periodic
+        week = WEEK * row.width + j
+        beside_day = season - daily + (profiles.anchor[week] - profiles.anchor[j])
+        is_detail = (cycle == DAY) & profiles.in_use[week] & (not math.isnan(beside_day))
+        others = season - periodic if cycle == PERIOD else beside_day if is_detail else periodic
         keeps_modes = profiles.in_use[at] & (not row.restarts[j])
         row.cycle_input[j] = row.value[j] - others - keeps_modes * _level_of_mode(row, moments, j)
         row.cycle_rival[j] = daily if (cycle == WEEK) & (not math.isnan(daily)) else 0.0
@@ -244,22 +247,26 @@ def _watch_clocks(profiles: Profiles, row: Row, hours: float) -> None:
 @routine
 def _misfit(profiles: Profiles, row: Row, change: float) -> float:
     """The mean z^2 of the day's closing slot, against the calendar of `change` seconds later."""
-    day_slot, z_sq = profiles.slot[DAY] + change / DAY_SLOT, row.cycle_input
-    _calendar(profiles, day_slot, row, z_sq, z_sq)
+    day_slot, z_sq, calendar = profiles.slot[DAY] + change / DAY_SLOT, row.cycle_input, row.cycle_rival
+    # The slot holds what the week leaves, so it is expected to be the day's value plus the calendar's change.
+    _calendar(profiles, profiles.slot[DAY], row, z_sq, calendar)
+    if change:
+        add_multiple(z_sq, -1.0, calendar, row.width)
+        _calendar(profiles, day_slot, row, calendar, calendar)
+        add_multiple(z_sq, 1.0, calendar, row.width)
     features = _measure_slot(profiles, slot_of(profiles, DAY, index_of(DAY, day_slot)), change != 0, z_sq)
     return sum_of(z_sq, row.width) / max(features, 1)
 
 
 @by_feature
 def _measure_slot(profiles: Profiles, day: Slot, is_shifted: bool, values: Vector) -> int:
-    """Turn the calendar's `values` into z^2. Returns how many features have one."""
+    """Turn the expected `values` into z^2. Returns how many features have one."""
     features = 0
     for j in range(profiles.width):
         week = WEEK * profiles.width + j
         is_weekly = profiles.in_use[week]
-        anchor = profiles.anchor[week] - profiles.anchor[j] if is_weekly else 0.0
         usual_error = max(is_weekly * profiles.usual_error[week], (not is_weekly) * profiles.usual_error[j])
-        error = profiles.total[j] / profiles.count[j] - anchor - values[j]
+        error = profiles.total[j] / profiles.count[j] - values[j]
         z_sq = (error / (1.25 * usual_error)) ** 2 if error else 0.0
         is_new = is_shifted & (day.trust[j] == 1)  # so perhaps today's own
         counts = (is_weekly | profiles.in_use[j]) & (profiles.count[j] > 0)
