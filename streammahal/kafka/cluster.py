@@ -148,6 +148,16 @@ class Cluster:
         answer = self.ask(lambda admin: admin.list_group_offsets({group: topic.partitions}))[group]
         return {each.partition: found for each, found in answer.items() if found.offset >= 0}
 
+    def leaderless(self, names: Collection[str]) -> list[str]:
+        """A sentence for each partition that has no leader."""
+        return [
+            f"{topic['name']}[{each['partition_index']}] has no leader until broker "
+            f"{' or '.join(map(str, each['replica_nodes']))} is back."
+            for topic in self.ask(lambda admin: admin.describe_topics(list(names)))
+            for each in topic["partitions"]
+            if each["leader_id"] < 0
+        ]
+
     def wait_for_agreement(self, names: Collection[str]) -> None:
         """A broker that was cut off still believes that it leads, and gives end offsets that are too low."""
 
@@ -201,12 +211,8 @@ class Cluster:
         try:
             answer = self.ask(lambda admin: admin.list_partition_offsets(wanted, isolation))
         except errors.UnknownBrokerIdError:
-            (found,) = self.ask(lambda admin: admin.describe_topics([topic.name]))
-            for each in (each for each in found["partitions"] if each["leader_id"] < 0):
-                brokers = " or ".join(map(str, each["replica_nodes"]))
-                raise Outage(
-                    f"{topic.name}[{each['partition_index']}] has no leader until broker {brokers} is back."
-                ) from None
+            if leaderless := self.leaderless([topic.name]):
+                raise Outage(leaderless[0]) from None
             raise
         return {each.partition: found.offset for each, found in answer.items()}
 

@@ -38,6 +38,8 @@ def group_topics(cluster: Cluster, names: Names, source: Topic) -> tuple[dict[st
     topics[names.state] = grown(cluster, topics[names.state], source)
     configs = cluster.topic_configs([source.name, *topics])
     _name_weaker(topics.values(), source, configs)
+    if leaderless := cluster.leaderless(topics):
+        raise Outage(leaderless[0])
     if configs[names.state].get("cleanup.policy", "compact") != "compact":
         raise StreamMahalError(
             f"{names.state} needs cleanup.policy=compact, or Kafka deletes the models in it."

@@ -44,12 +44,16 @@ def test_new_topics_are_replicated_like_the_input_and_weaker_ones_are_named(brok
 def test_workers_carry_on_and_start_while_a_broker_hangs(brokers, topic):
     hanging, *others = brokers
     first = topic.start("consume", *failover.FLAGS, bootstrap_servers=hanging.address)
+    with topic.admin() as admin:
+        admin.create_topics({f"{topic.name}.weak.outliers": {"assignments": {0: [hanging.id]}}})
     with failover.flowing(topic):
         failover.wait_until_all_move(topic, [first])
         with hanging.frozen():
             second = topic.start("consume", *failover.FLAGS)
             with failover.addressing(topic, others):
                 chaos.wait_until_dropped(hanging)
+                weak = topic.start("consume", "--group", "weak")
+                weak.wait_for(f"weak.outliers[0] has no leader until broker {hanging.id} is back").kill()
                 second.wait_for("Reading")
                 failover.wait_until_all_move(topic, [first, second])
                 lines = first.stop().lines + second.stop().lines
