@@ -56,11 +56,6 @@ def resume_membership(consumer: KafkaConsumer, member_id: str) -> None:
     consumer._coordinator.reset_generation(member_id)
 
 
-def has_begun(producer: KafkaProducer) -> bool:
-    """Whether the broker has opened its transaction. Until then it sends no record."""
-    return bool(producer._transaction_manager._partitions_in_transaction)
-
-
 def send_more(
     producer: KafkaProducer, partition: TopicPartition, key: bytes | None, value: bytes | None
 ) -> Any:

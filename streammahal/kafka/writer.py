@@ -15,7 +15,7 @@ from kafka import (
 )
 
 from streammahal.kafka.cluster import MOST_REQUEST_BYTES, REQUEST_SECONDS, Cluster, Outage, Topic
-from streammahal.kafka.internals import force_close, has_begun, send_more
+from streammahal.kafka.internals import force_close, send_more
 from streammahal.kafka.member import Member
 from streammahal.kafka.network import open_client
 from streammahal.kafka.settings import ConsumeSettings, Names
@@ -24,8 +24,8 @@ from streammahal.kafka.stored import GroupOffset
 
 # A transaction gets the time that it would need at these rates, far below what is usual.
 _SLOW_MESSAGES, _SLOW_BYTES = 3000, 10 << 20
-_SECONDS_TO_BEGIN = 3
 _SMALL_MESSAGE = MOST_REQUEST_BYTES // 2  # its size needs no check
+_SECONDS_TO_START = 3, 2, 2, 2, 4, 8, 16  # for each transactional id that is tried
 _LONGEST_TRANSACTION = 900  # what brokers allow by default
 
 _SMALL_CLUSTER_ADVICE = (
@@ -59,8 +59,11 @@ def open_producer(cluster: Cluster, batch_bytes: int, seconds: float, **config: 
 
 
 def send_and_wait(producer: KafkaProducer, messages: Iterable[Message], seconds: float) -> list[int]:
-    """Gives the offsets."""
-    return _wait(producer, _send(producer, messages), seconds)
+    """Send, and give the offsets. Each send is checked, since a commit may not notice one that failed."""
+    sends = _send(producer, messages)
+    if sends:
+        producer.flush(seconds)
+    return [send.get(seconds).offset for send in sends]
 
 
 def _send(producer: KafkaProducer, messages: Iterable[Message]) -> list[Any]:
@@ -79,13 +82,6 @@ def _send(producer: KafkaProducer, messages: Iterable[Message]) -> list[Any]:
             raise Outage(f"{error}.") from None
         last = TopicPartition("", -1) if sends[-1].failed() else TopicPartition(topic, partition)
     return sends
-
-
-def _wait(producer: KafkaProducer, sends: list[Any], seconds: float) -> list[int]:
-    """Each send is checked, since a commit may not notice one that failed."""
-    if sends:
-        producer.flush(seconds)
-    return [send.get(seconds).offset for send in sends]
 
 
 def send_once(cluster: Cluster, messages: Iterable[Message], **config: object) -> list[int]:
@@ -132,16 +128,23 @@ class Writer:
         producer = self._producer_for(max(needed, 2 * self._ran_out))
         # Giving up in the middle of a failover would gain nothing, and cost a restore.
         began, wait = time.monotonic(), max(self._seconds, REQUEST_SECONDS)
+
+        def prepare(producer: KafkaProducer, seconds: float) -> None:
+            producer.begin_transaction()
+            offsets = send_and_wait(producer, messages, seconds)[len(outputs) :]
+            group_offsets = self._group_offsets(checkpoints, positions, offsets)
+            # The broker refuses these offsets, and so all the rest, from a worker that was replaced.
+            _within(seconds, lambda: producer.send_offsets_to_transaction(group_offsets, member.membership))
+
         try:
             if self._transactional:
-                producer, sends = self._begin(producer, messages)
-                offsets = _wait(producer, sends, wait)[len(outputs) :]
-                group_offsets = self._group_offsets(checkpoints, positions, offsets)
-                # The broker refuses these offsets, and so all the rest, from a worker that was replaced.
-                _within(
-                    wait,
-                    lambda: producer.send_offsets_to_transaction(group_offsets, member.membership),
-                )
+                try:
+                    prepare(producer, self._seconds)
+                except errors.KafkaTimeoutError:
+                    # Brokers wait 30 s for one that hangs. No commit was asked for, so a repeat is safe.
+                    self.close()
+                    producer = self._producer_for(self._seconds)
+                    prepare(producer, wait)
                 _within(wait, producer.commit_transaction)
             else:
                 # In this order, a crash at any point repeats outputs and loses nothing.
@@ -158,25 +161,6 @@ class Writer:
         producer, self._producer = self._producer, None
         if producer is not None:
             force_close(producer)
-
-    def _begin(self, producer: KafkaProducer, messages: list[Message]) -> tuple[KafkaProducer, list[Any]]:
-        """Send in a new transaction, under another id if this one cannot begin any.
-
-        Kafka begins none until the markers of our last commit are written, and waits 30 s for a broker that
-        hangs. That commit stands, and the transaction that is left behind is never committed.
-        """
-        producer.begin_transaction()
-        sends = _send(producer, messages)
-        try:
-            producer.flush(_SECONDS_TO_BEGIN)
-        except errors.KafkaTimeoutError:
-            if not has_begun(producer):
-                self.close()
-                self._transactional_id = self._new_id()
-                producer = self._producer_for(self._seconds)
-                producer.begin_transaction()
-                sends = _send(producer, messages)
-        return producer, sends
 
     def _new_id(self) -> str:
         return f"{self._group}-{uuid.uuid4()}"
@@ -205,23 +189,31 @@ class Writer:
         if self._producer is None or seconds != self._seconds:
             self.close()
             self._seconds = seconds
-            config: dict[str, object] = {
-                "enable_idempotence": False,
-                "max_in_flight_requests_per_connection": 1,
-            }
             if self._transactional:
-                config = {
-                    "transactional_id": self._transactional_id,
-                    "transaction_timeout_ms": int(1000 * seconds),
-                }
-            self._producer = open_producer(self._cluster, self._batch_bytes, seconds, **config)
-            if self._transactional:
-                try:
-                    self._producer.init_transactions()
-                except errors.KafkaTimeoutError:
-                    advice = _SMALL_CLUSTER_ADVICE if self._topic.replication < 3 else ""
-                    raise Outage(f"Kafka starts no transaction.{advice}") from None
+                self._start_transactional()
+            else:
+                in_order = {"enable_idempotence": False, "max_in_flight_requests_per_connection": 1}
+                self._producer = open_producer(self._cluster, self._batch_bytes, seconds, **in_order)
         return self._producer
+
+    def _start_transactional(self) -> None:
+        """While a broker hangs, Kafka can hold one id up for 30 s and serve another at once.
+
+        A transaction that is open under the id that we leave ends as that of a dead worker does.
+        """
+        for patience in _SECONDS_TO_START:
+            config = {
+                "transactional_id": self._transactional_id,
+                "transaction_timeout_ms": int(1000 * self._seconds),
+            }
+            self._producer = open_producer(self._cluster, self._batch_bytes, self._seconds, **config)
+            try:
+                return _within(patience, self._producer.init_transactions)
+            except errors.KafkaTimeoutError:
+                self.close()
+                self._transactional_id = self._new_id()
+        advice = _SMALL_CLUSTER_ADVICE if self._topic.replication < 3 else ""
+        raise Outage(f"Kafka starts no transaction.{advice}")
 
 
 def _within(seconds: float, call: Callable[[], None]) -> None:

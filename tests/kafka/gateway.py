@@ -14,7 +14,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from kafka.protocol.admin import CreateTopicsRequest
 from kafka.protocol.api_key import ApiKey
-from kafka.protocol.producer import AddPartitionsToTxnRequest
+from kafka.protocol.producer import InitProducerIdRequest
 
 from tests.kafka.broker import HOST
 
@@ -41,7 +41,9 @@ class Gateway(socketserver.ThreadingTCPServer):
         self.versions = (versions or {}) | {ApiKey.SaslAuthenticate: 1}
         self.request_bytes, self.configs = request_bytes, configs
         self.largest_request, self.refused_configs, self.logins = 0, set(), 0
-        self.transactional_ids, self.stuck_ids = set(), set()
+        self.stuck_request = None
+        """A kind of request that gets no answer until another producer starts."""
+        self.transactional_ids, self.stuck_ids = [], set()
         self.certificate = broker.folder / "gateway.pem"
         self.tls = _tls(self.certificate) if iam else None
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -75,13 +77,14 @@ class _Connection(socketserver.BaseRequestHandler):
             return (
                 correlation + struct.pack(">hh", error, -1) + _sized(b'{"version":"2020_10_22"}') + bytes(8)
             )
-        if key == ApiKey.AddPartitionsToTxn:
-            name = AddPartitionsToTxnRequest.decode(
-                request, version, header=True
-            ).v3_and_below_transactional_id
-            gateway.transactional_ids.add(name)
+        if key == ApiKey.InitProducerId:
+            name = InitProducerIdRequest.decode(request, version, header=True).transactional_id
+            gateway.transactional_ids.append(name)
             if name in gateway.stuck_ids:
                 return None
+            gateway.stuck_request = None
+        if key == gateway.stuck_request:
+            return None
         is_too_large = gateway.request_bytes and len(request) > gateway.request_bytes
         if is_too_large or not (self._is_allowed or key == ApiKey.ApiVersions):
             return None

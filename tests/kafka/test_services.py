@@ -81,18 +81,21 @@ def test_a_topic_whose_id_comes_and_goes_is_neither_scored_nor_commanded_again(b
             ]
 
 
-def test_a_transactional_id_that_can_begin_nothing_is_replaced_without_a_restore(broker, new_topic):
-    topic, pairs = new_topic(), readings(2000, outliers=0.02)
+def test_a_transaction_that_is_stuck_before_its_commit_is_repeated_without_a_restore(broker, new_topic):
+    topic, pairs = new_topic(), readings(3000, outliers=0.02)
     topic.send(pairs[:1000])
     with Gateway(broker) as gateway:
         worker = topic.start("consume", bootstrap_servers=gateway.address)
         topic.wait_until_scored()
-        gateway.stuck_ids |= gateway.transactional_ids
-        topic.send(pairs[1000:])
-        topic.wait_until_scored()
+        for start, gateway.stuck_request in (1000, ApiKey.TxnOffsetCommit), (2000, ApiKey.AddPartitionsToTxn):
+            topic.send(pairs[start : start + 1000])
+            topic.wait_until_scored()
+            gateway.stuck_ids |= set(gateway.transactional_ids)  # as when its markers cannot be written
         worker.stop()
-    assert worker.stderr.count("Reading") == 1 and len(gateway.transactional_ids) == 2
-    assert topic.read("outliers") == worker.lines and worker.scored == 2000
+    assert (
+        gateway.transactional_ids[-1] != gateway.transactional_ids[0] and worker.stderr.count("Reading") == 1
+    )
+    assert topic.read("outliers") == worker.lines and worker.scored == 3000
 
 
 UNTOUCHED = """
