@@ -25,6 +25,7 @@ from streammahal.kafka.stored import GroupOffset
 # A transaction gets the time that it would need at these rates, far below what is usual.
 _SLOW_MESSAGES, _SLOW_BYTES = 3000, 10 << 20
 _SMALL_MESSAGE = MOST_REQUEST_BYTES // 2  # its size needs no check
+_SECONDS_TO_REPEAT = 5
 _SECONDS_TO_START = 3, 2, 2, 2, 4, 8, 16  # for each transactional id that is tried
 _LONGEST_TRANSACTION = 900  # what brokers allow by default
 
@@ -139,7 +140,7 @@ class Writer:
         try:
             if self._transactional:
                 try:
-                    prepare(producer, self._seconds)
+                    prepare(producer, max(needed, _SECONDS_TO_REPEAT))
                 except errors.KafkaTimeoutError:
                     # Brokers wait 30 s for one that hangs. No commit was asked for, so a repeat is safe.
                     self.close()
