@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from numba import from_dtype, types
@@ -63,14 +64,8 @@ def _run_rows(states: Any, batch: Any, width: int) -> tuple[int, int]:
             write_bands(model, rules, row, work, band)
         verdict.is_explained = verdict.is_outlier or context.explain
         if verdict.is_explained:
-            explain(
-                model,
-                rules,
-                row,
-                work,
-                int(verdict.reason),
-                ahead(start(causes), explained * CAUSE_ROWS * width),
-            )
+            own_causes = ahead(start(causes), explained * CAUSE_ROWS * width)
+            explain(model, rules, row, work, int(verdict.reason), own_causes)
             if len(bands) and splits_level(row):
                 leave_out_gross(model, rules, row, work, band)
             explained += 1
@@ -127,6 +122,7 @@ _BATCH = types.Tuple(
 _narrow, _wide = unchecked(_run_narrow, _BANK, _BATCH), unchecked(_run_wide, _BANK, _BATCH)
 
 
+@cache
 def compiled_run(width: int) -> Callable[[Any, Any], tuple[int, int]]:
     """`_run_rows` for this width. It is compiled when first needed."""
     return _wide() if width > LANES else _narrow()

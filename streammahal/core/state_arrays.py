@@ -2,8 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,10 +35,6 @@ class StateArrays:
         self.profiles = ProfileTable(0, self.width, has_period=has_period)
         self.setups: Floats = np.zeros((0, 0))
 
-    @cached_property
-    def kernel(self) -> Callable[[Any, Any], tuple[int, int]]:
-        return compiled_run(self.width)
-
     @property
     def fields(self) -> Any:
         """The models as a structured array that shares their memory."""
@@ -65,7 +60,6 @@ class StateArrays:
                 self.models[: self.count] = old[: self.count]
             else:
                 self.width = width
-                vars(self).pop("kernel", None)
                 self.restore(arrays)
             if had_profiles:
                 self.make_room_for_profiles()
@@ -126,7 +120,7 @@ class StateArrays:
             causes[:explained] = old
             rest = contexts if len(contexts) == 1 else contexts[done:]
             outputs = verdicts[done:], causes[explained:], bands[done:]
-            more_done, more = self.kernel(arrays, (rows[done:], columns, rest, *outputs))
+            more_done, more = compiled_run(self.width)(arrays, (rows[done:], columns, rest, *outputs))
             done, explained = done + more_done, explained + more
         return verdicts, causes[:explained]
 

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from streammahal.arrays import Floats, Ints
 from streammahal.core import summary
 from streammahal.core.blocks import BY_FEATURE, Field
+from streammahal.core.kernel import compiled_run
 from streammahal.core.limits import LARGEST
 from streammahal.core.model_state import ModelState
 from streammahal.core.row import CAUSE_ROWS, CONTEXT, FOLLOW, LEARN, SCORE, VERDICT
@@ -152,7 +153,7 @@ class NamedModels:
                 offset = offset_in(timezone, seconds // ZONE_STEP)
             self._expect_times(is_timed=time is not None)
             _write_context(self._context_bytes, 0, number, seconds, offset, rule_set, action, explain)
-        states.kernel((states.models, states.profiles.rows, states.setups), batch)
+        compiled_run(states.width)((states.models, states.profiles.rows, states.setups), batch)
 
     def _expect_times(self, *, is_timed: bool) -> None:
         if self._has_period or (is_timed and (self.overrides or self.settings.get("smooth"))):

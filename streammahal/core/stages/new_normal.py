@@ -11,7 +11,7 @@ warm-up.
 import math
 
 from streammahal.compiling.jit import routine, step
-from streammahal.core.blocks import Block, Singles, Vector
+from streammahal.core.blocks import Block, Flags, Singles, Vector
 from streammahal.core.revise import discount, restate
 from streammahal.core.row import STUCK, Row
 from streammahal.core.stages import modes as mode
@@ -37,8 +37,8 @@ class NewNormal(Block):
     scatter: Vector
     """Of value - season."""
     move: Vector
-    stuck: Singles
-    """The latest z^2 of the test for stuck readings."""
+    is_stuck: Flags
+    """In the last row gathered."""
 
 
 @step
@@ -80,7 +80,7 @@ def _gather(new: NewNormal, row: Row, moments: Moments, starts: bool) -> None:
                 new.count[j] += 1
                 new.mean[j] += deviation / new.count[j]
                 new.scatter[j] += deviation**2 * (1.0 - 1.0 / new.count[j])
-                new.stuck[j] = row.z_sq[STUCK * row.width + j] / row.threshold_sq[STUCK]
+                new.is_stuck[j] = row.z_sq[STUCK * row.width + j] > row.threshold_sq[STUCK]
             if new.follows_on and row.move[j] >= 0:
                 new.move[j] += (row.move[j] - new.move[j]) / new.moves
     new.follows_on = not new.misfits
@@ -108,7 +108,7 @@ def _lies_apart(new: NewNormal, modes: Modes, moments: Moments, j: int) -> bool:
     gap, sd = _gathered(new, modes, moments, j)
     if sd > 0 and moments.sd[j] == 0:
         return False  # it has never varied, so it has no scale to map onto
-    return abs(gap) > 2.0 * (sd + moments.sd[j]) + 1e-14 * abs(moments.origin[j]) or new.stuck[j] > 1
+    return abs(gap) > 2.0 * (sd + moments.sd[j]) + 1e-14 * abs(moments.origin[j]) or new.is_stuck[j]
 
 
 @routine
