@@ -19,10 +19,11 @@ from streammahal.core.moments import complete_scatter
 from streammahal.core.relearning import accept, rebuild_model
 from streammahal.core.row import CAUSE_ROWS, CONTEXT, LEVEL, SCORE, VERDICT
 from streammahal.core.setup import open_setup, prepare_input, read_row
-from streammahal.core.stages.profiles import profiles_at
+from streammahal.core.stages.profiles import Profiles, profiles_at
 
 AHEAD = 3
 NARROW_LINES = ModelState.length(LANES) // LANES
+PROFILE_LINES = Profiles.length(LANES) // LANES
 
 
 @step
@@ -54,7 +55,7 @@ def _run_rows(states: Any, batch: Any, width: int) -> tuple[int, int]:
             if context.rule_set and model.moments.rows:
                 rebuild_model(model, rules, work)
         if stride and i + AHEAD < len(rows) and contexts[i + AHEAD].model != contexts[i + AHEAD - 1].model:
-            _send_for(models, _number(contexts[i + AHEAD]))
+            _send_for(models, profiles, _number(contexts[i + AHEAD]))
         read_row(rows, i, work, row.reading)
         is_timed = not math.isnan(context.time) or model.clock.is_dated or rules.period > 0
         row.has_profiles = has_room and rules.smooth and is_timed
@@ -92,10 +93,12 @@ def _start_from_template(models: Floats, profiles: Floats, number: int, width: i
 
 
 @step
-def _send_for(models: Floats, number: int) -> None:
+def _send_for(models: Floats, profiles: Floats, number: int) -> None:
     """Bring a later row's model into the cache. The processor follows the rest of a wide one by itself."""
     for line in range(NARROW_LINES):
         prefetch(ahead(start(models), number * models.shape[1] + line * LANES))
+    for line in range(PROFILE_LINES if number < len(profiles) else 0):
+        prefetch(ahead(start(profiles), number * profiles.shape[1] + line * LANES))
 
 
 def _run_narrow(states: Any, batch: Any) -> tuple[int, int]:

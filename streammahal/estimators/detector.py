@@ -135,23 +135,20 @@ class Detector(OneModel, base.AnomalyDetector, saving.Saveable):
     def learn_one(self, x: Record, *, time: Any = None) -> None:
         models = self._models
         with models.lock:
-            time = models.take(x, learn=True, time=time)
-            models.run_one(LEARN, time)
+            models.run_one(LEARN, models.take(x, True, time))
 
     def score_one(self, x: Record, *, time: Any = None) -> float:
         """How strange a record is: 0 in warm-up, higher is stranger. Changes nothing."""
         models = self._models
         with models.lock:
-            time = models.take(x, learn=False, time=time)
-            models.run_one(SCORE, time)
+            models.run_one(SCORE, models.take(x, False, time))
             return models.score()
 
     def process_one(self, x: Record, *, learn: bool = True, time: Any = None) -> Verdict:
         """Score a record, then learn it. `time` is epoch seconds or a datetime; by default, the date in x."""
         models = self._models
         with models.lock:
-            time = models.take(x, learn=learn, time=time)
-            models.run_one(LEARN if learn else SCORE, time)
+            models.run_one(LEARN if learn else SCORE, models.take(x, learn, time))
             return models.verdict()
 
     def explain_one(self, x: Record, *, time: Any = None) -> list[Cause]:

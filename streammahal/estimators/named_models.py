@@ -6,6 +6,7 @@ import struct
 import threading
 from collections.abc import Callable, Collection, Hashable, Mapping
 from fnmatch import fnmatchcase
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -108,11 +109,11 @@ class NamedModels:
             self._last_names, self._last_columns = names, columns
         return columns
 
-    def take(self, x: Record, *, learn: bool, time: Any = None) -> Any:
+    def take(self, x: Record, learn: bool, time: Any = None) -> Any:
         """Put a record where `run_one` reads it. Returns `time`, or else the date that the record holds."""
         try:
             if len(x) == self._size and type(x) is dict:
-                self._pack(self._row_bytes, 0, *self._values(x))
+                self._pack(*self._values(x))
                 return time
         except (KeyError, TypeError, struct.error):
             pass
@@ -287,7 +288,7 @@ class NamedModels:
         self._last_names = None
         # One record's way in and out, made once.
         self.row, self._verdict = np.zeros((1, size + 1)), np.zeros(1, VERDICT)
-        self._row_bytes, self._verdict_bytes = self.row.data, self._verdict.view(np.uint8).data
+        self._verdict_bytes = self._verdict.view(np.uint8).data
         self._context = np.zeros(1, CONTEXT)
         self._context_bytes = self._context.view(np.uint8).data
         self.in_order, self._causes = np.arange(size), np.zeros((1, CAUSE_ROWS, self.states.width))
@@ -296,7 +297,7 @@ class NamedModels:
             (self.row, self.in_order, context, self._verdict, self._causes, NO_BANDS)
             for context in (*_UNTIMED, self._context)
         )
-        self._size, self._pack = size, struct.Struct(f"{size}d").pack_into
+        self._size, self._pack = size, partial(struct.Struct(f"{size}d").pack_into, self.row.data, 0)
         dimensions = self.dimensions
         self._values = itemgetter(*dimensions) if size > 1 else lambda x: [x[name] for name in dimensions]
 
