@@ -39,7 +39,7 @@ def command(**flags: Any) -> None:
     from streammahal.stream.loop import stop_on_signals
     from streammahal.stream.mutes import log_mutes
     from streammahal.stream.pipeline import Pipeline
-    from streammahal.stream.preload import preload
+    from streammahal.stream.preload import preload, preload_wide_kernel
     from streammahal.web.probes import Probes
 
     for name in (
@@ -69,6 +69,7 @@ def command(**flags: Any) -> None:
         source = KafkaSource(job, cluster, notifier, pipelines)
         if not settings.exit_at_end:
             preload(keyed=job.is_keyed)
+            preload_wide_kernel()
         probes = Probes(
             lag=source.health.lag,
             problem=source.health.problem,

@@ -3,6 +3,8 @@
 import numpy as np
 import polars as pl
 
+from streammahal.core.kernel import compiled_run
+from streammahal.core.lanes import LANES
 from streammahal.records.batch import Batch
 from streammahal.records.decoder import load_scanners
 from streammahal.stream.loop import Observer
@@ -23,3 +25,8 @@ def preload(*, keyed: bool, observer: Observer | None = None) -> None:
     verdict_lines(batch, outcome.verdicts)
     if observer:
         observer.observe([outcome])
+
+
+def preload_wide_kernel() -> None:
+    """That of models with many features. A worker that compiled it in mid-stream would seem to stall."""
+    compiled_run(2 * LANES)
